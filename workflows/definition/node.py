@@ -1,0 +1,98 @@
+"""The base of every node kind: its fields, what saving checks, and how it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from uuid import UUID
+
+from workflows.definition.fields import Identifier, Schema
+from workflows.definition.outcomes import UNLABELLED, Outcome
+
+if TYPE_CHECKING:
+    from workflows.definition.graph import Definition, Graph
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way in which a node can end, as the labels of the edges that it then follows."""
+
+    labels: frozenset[str]
+    # Set where carrying on unnoticed would be a fault: "a rejection" or "a timeout".
+    setback: str = ""
+    # The outputs that tell a later node of that setback.
+    told_by: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Remark:
+    """What a node finds wrong with itself on saving."""
+
+    field: str
+    message: str
+    warning: bool = False
+
+
+class Directory(Protocol):
+    """What a node may ask about its workspace."""
+
+    def refusal_to_mail(self, address: str) -> str | None:
+        """Why EzFlow's own sender may not write to `address`, or None if it may."""
+
+
+class StepRun(Protocol):
+    """What a node sees of its Job while it runs."""
+
+    @property
+    def definition(self) -> Definition: ...
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def now(self) -> datetime: ...
+    @property
+    def step_id(self) -> UUID: ...
+    @property
+    def index(self) -> tuple[int, ...]: ...
+    @property
+    def variables(self) -> Mapping[str, Any]: ...
+    @property
+    def directory(self) -> Directory: ...
+
+
+class Node(Schema):
+    """A node kind subclasses this, and is registered with `register_node`.
+
+    On saving, a templated field holds its compiled template. `run` is called on a copy in which
+    every template has been rendered and checked, so there the fields have their declared types.
+    """
+
+    id: Identifier
+    type: str
+    join: Literal["any", "all"] | None = None
+
+    # The keys of its output, or None if they can't be known on saving.
+    outputs: ClassVar[Collection[str] | None] = None
+    # Its output is merged into `context`.
+    writes_context: ClassVar[bool] = False
+    waits: ClassVar[bool] = False
+
+    def output_names(self) -> Collection[str] | None:
+        return self.outputs
+
+    def routes(self, labels: Collection[str]) -> list[Route]:
+        """Every way to end short of failing, given the labels on its outgoing edges."""
+        return [Route(frozenset({UNLABELLED}))]
+
+    def check(self, graph: Graph) -> Iterator[Remark]:
+        """Faults and warnings that field types alone don't find."""
+        return iter(())
+
+    def local_variables(self, run: StepRun) -> Mapping[str, Any]:
+        """The values of the names that only this node's templates know (see `Locals`)."""
+        return {}
+
+    def run(self, run: StepRun) -> Outcome:
+        """Pure. A raised `EzFlowError` fails the step with that error's code."""
+        raise NotImplementedError

@@ -1,0 +1,58 @@
+"""What running a node comes to: it is done, it failed, it calls the outside, or it waits."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeAlias
+
+from workflows.definition.values import Json
+
+UNLABELLED = ""
+ERROR = "error"
+TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True)
+class Done:
+    output: Json
+    labels: tuple[str, ...] = (UNLABELLED,)
+
+
+@dataclass(frozen=True)
+class Failed:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    attempts: int = 5
+    backoff_seconds: float = 2
+    # False for a call that must not be made again once it may have acted.
+    repeatable: bool = True
+
+
+@dataclass(frozen=True)
+class Call:
+    """Work outside the database, done by the effect registered under `kind`."""
+
+    kind: str
+    request: Json
+    retry: RetryPolicy = RetryPolicy()
+
+
+@dataclass(frozen=True)
+class Pause:
+    """A wait, written by the wait kind registered under `kind`."""
+
+    kind: str
+    deadline: datetime
+    # Encrypted. Whatever the kind needs in order to ask, and later to answer.
+    data: dict[str, Json] = field(default_factory=dict)
+    # Searchable, so stored as plain text.
+    communication_type: str = ""
+    event: str = ""
+    correlation_id: str = ""
+
+
+Ending: TypeAlias = Done | Failed
+Outcome: TypeAlias = Done | Failed | Call | Pause

@@ -1,0 +1,51 @@
+"""Run data: JSON values, their limits, and the one way they are written as text."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+from workflows.errors import InvalidError, TooLargeError
+
+Json: TypeAlias = Any
+
+MAX_VALUE_BYTES = 1024 * 1024
+MAX_PAYLOAD_BYTES = 64 * 1024
+MAX_DEPTH = 64
+
+
+def to_json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def checked_json(value: Json, what: str, max_bytes: int = MAX_VALUE_BYTES) -> str:
+    """`value` as JSON text, or a refusal that names `what` and the limit that it passed."""
+    if _nests_too_deep(value):
+        raise InvalidError("too_deep", f"{what} is nested more than {MAX_DEPTH} levels deep.")
+    try:
+        text = to_json(value)
+        size = len(text.encode())
+    except (TypeError, ValueError) as error:
+        raise InvalidError("not_json", f"{what} is not valid JSON data: {error}.") from None
+    if size > max_bytes:
+        raise TooLargeError("too_large", f"{what} is {size:,} bytes; the limit is {max_bytes:,}.")
+    return text
+
+
+def _nests_too_deep(value: Json) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        # Keyed by identity, so that a shared or circular value is walked once a level.
+        containers = {id(item): item for item in level if isinstance(item, dict | list | tuple)}
+        if not containers:
+            return False
+        level = [
+            child
+            for item in containers.values()
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return True
+
+
+def format_time(moment: datetime) -> str:
+    """The form of every time in outputs and API answers: `2027-01-05T09:30:00.250Z`."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,96 @@
+"""Encryption at rest: JSON under AES-256-GCM, with a key id, bound to the row that holds it."""
+
+import base64
+import hashlib
+import json
+import os
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from django.conf import settings
+from django.db import models
+
+from workflows.definition.values import Json, to_json
+from workflows.errors import EzFlowError
+
+# A sealed value is: format (1 byte), key id (4), nonce (12), ciphertext with its tag.
+_FORMAT = b"\x01"
+_HEADER_END = 5
+_NONCE_END = 17
+
+
+class UnreadableError(EzFlowError):
+    """Stored data can't be decrypted. It is left as it is, since its key may come back."""
+
+    status = 503
+
+
+@cache
+def _ciphers(keys: tuple[str, ...]) -> dict[bytes, AESGCM]:
+    raw_keys = [base64.urlsafe_b64decode(key + "==") for key in keys]
+    return {_FORMAT + hashlib.sha256(key).digest()[:4]: AESGCM(key) for key in raw_keys}
+
+
+def seal(plain: bytes, place: str) -> bytes:
+    header, cipher = next(iter(_ciphers(tuple(settings.EZFLOW_ENCRYPTION_KEYS)).items()))
+    nonce = os.urandom(_NONCE_END - _HEADER_END)
+    return header + nonce + cipher.encrypt(nonce, plain, place.encode())
+
+
+def unseal(sealed: bytes, place: str) -> bytes:
+    header = sealed[:_HEADER_END]
+    cipher = _ciphers(tuple(settings.EZFLOW_ENCRYPTION_KEYS)).get(header)
+    if cipher is None and header.startswith(_FORMAT):
+        raise UnreadableError(
+            "encryption_key_missing",
+            f"{place} was encrypted with key {header[1:].hex()}, "
+            "which is not in EZFLOW_ENCRYPTION_KEYS.",
+        )
+    try:
+        if cipher is not None:
+            nonce = sealed[_HEADER_END:_NONCE_END]
+            return cipher.decrypt(nonce, sealed[_NONCE_END:], place.encode())
+    except (InvalidTag, ValueError):
+        pass
+    raise UnreadableError("data_corrupt", f"{place} is corrupt: it does not decrypt.")
+
+
+if TYPE_CHECKING:
+    _BinaryField = models.BinaryField[Any, Any]
+else:
+    _BinaryField = models.BinaryField
+
+
+class SealedField(_BinaryField):
+    """A column of ciphertext, bound to the row's `bound_to` value. Pair it with `opened`.
+
+    The model's and the field's names are part of the binding: renaming either means resealing.
+    """
+
+    def __init__(self, *, bound_to: str = "id", **options: Any) -> None:
+        self.bound_to = bound_to
+        super().__init__(**{"null": True, **options})
+
+    def place(self, owner: object) -> str:
+        return f"{self.model._meta.model_name}.{self.name}:{owner}"
+
+    def write(self, text: str, owner: object) -> bytes:
+        return seal(text.encode(), self.place(owner))
+
+    def read(self, sealed: bytes | memoryview | None, owner: object) -> Json:
+        return None if sealed is None else json.loads(unseal(bytes(sealed), self.place(owner)))
+
+
+def opened(field: SealedField) -> Any:
+    """A model property that reads and writes `field` as JSON. Each read decrypts anew."""
+
+    def read(row: models.Model) -> Json:
+        return field.read(getattr(row, field.name), getattr(row, field.bound_to))
+
+    def write(row: models.Model, value: Json) -> None:
+        owner = getattr(row, field.bound_to)
+        setattr(row, field.name, None if value is None else field.write(to_json(value), owner))
+
+    return property(read, write)
