@@ -1,0 +1,106 @@
+import secrets
+
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+DEFAULT_BUDGET = 6_000
+MAX_BUDGET = 1_000_000_000
+
+
+class Mode(models.TextChoices):
+    LIVE = "live"
+    TEST = "test"
+
+
+class Role(models.TextChoices):
+    OWNER = "owner"
+    OPERATOR = "operator"
+    APPROVER = "approver"
+
+
+class Workspace(models.Model):
+    slug = models.SlugField(max_length=63, unique=True)
+    name = models.CharField(max_length=200)
+    budget = models.PositiveIntegerField(
+        default=DEFAULT_BUDGET,
+        validators=[MinValueValidator(1), MaxValueValidator(MAX_BUDGET)],
+        help_text="Starts, link uses and events a minute.",
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.slug
+
+
+class Member(models.Model):
+    """`email` is who the member is. The account only signs in, and its own address may change."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="members")
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="ezflow_memberships",
+    )
+    email = models.EmailField()
+    role = models.CharField(max_length=8, choices=Role, default=Role.APPROVER)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["workspace", "email"], name="ezflow_member_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.email
+
+
+class ApiKey(models.Model):
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="keys")
+    mode = models.CharField(max_length=4, choices=Mode)
+    prefix = models.CharField(max_length=16, help_text="The key's public beginning.")
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return self.prefix
+
+
+def new_challenge() -> str:
+    return secrets.token_hex(16)
+
+
+class Domain(models.Model):
+    class Proof(models.TextChoices):
+        DNS = "dns", "DNS record"
+        OPERATOR = "operator", "Trusted by the operator"
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="domains")
+    name = models.CharField(max_length=253)
+    challenge = models.CharField(max_length=32, default=new_challenge, editable=False)
+    verified_at = models.DateTimeField(null=True, blank=True)
+    verified_by = models.CharField(max_length=8, choices=Proof, blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name = "sending domain"
+        constraints = [
+            models.UniqueConstraint(fields=["workspace", "name"], name="ezflow_domain_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def record_name(self) -> str:
+        return f"_ezflow.{self.name}"
+
+    @property
+    def record_value(self) -> str:
+        return f"ezflow-verification={self.challenge}"

@@ -1,0 +1,36 @@
+"""Who may be sent a link from EzFlow's own sender."""
+
+from workflows.errors import InvalidError
+from workflows.workspaces.domains import clean_domain
+from workflows.workspaces.members import clean_address
+from workflows.workspaces.models import Domain, Member
+
+
+def refusal_to_mail(workspace_id: int, address: str) -> str | None:
+    try:
+        address = clean_address(address)
+    except InvalidError as error:
+        return f"{error.message} Write one plain address, such as ops@example.com."
+    if Member.objects.filter(workspace_id=workspace_id, email=address).exists():
+        return None
+    host = address.rpartition("@")[2]
+    domains = Domain.objects.filter(workspace_id=workspace_id, name__in=_host_and_parents(host))
+    if any(domain.verified_at for domain in domains):
+        return None
+    if domains:
+        return (
+            f"{address} is not a member of this workspace, and {domains[0].name} is not verified "
+            "yet. Publish its TXT record and verify it, or add the address as a member."
+        )
+    return (
+        f"{address} is not a member of this workspace, and {host} is not at or beneath a "
+        "verified domain. Add the address as a member, or verify the domain."
+    )
+
+
+def _host_and_parents(host: str) -> list[str]:
+    try:
+        labels = clean_domain(host).split(".")
+    except InvalidError:
+        return []
+    return [".".join(labels[start:]) for start in range(len(labels) - 1)]

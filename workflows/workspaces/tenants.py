@@ -1,0 +1,35 @@
+import re
+
+from workflows.errors import ConflictError, InvalidError, NotFoundError
+from workflows.workspaces.models import DEFAULT_BUDGET, MAX_BUDGET, Workspace
+
+_SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+
+
+def get_workspace(slug: str) -> Workspace:
+    workspace = Workspace.objects.filter(slug=slug).first() if _SLUG.fullmatch(slug) else None
+    if workspace is None:
+        raise NotFoundError(
+            "workspace_not_found",
+            f"There is no workspace {slug!r}. Create it with `ezflow workspace create`.",
+        )
+    return workspace
+
+
+def create_workspace(slug: str, *, name: str = "", budget: int = DEFAULT_BUDGET) -> Workspace:
+    if not _SLUG.fullmatch(slug):
+        raise InvalidError(
+            "invalid_slug",
+            f"{slug!r} can't name a workspace: use up to 63 lower-case letters, digits, - and _, "
+            "beginning with a letter or digit.",
+        )
+    if not 1 <= budget <= MAX_BUDGET:
+        raise InvalidError(
+            "invalid_budget", f"The budget must be from 1 to {MAX_BUDGET:,} a minute, not {budget}."
+        )
+    workspace, created = Workspace.objects.get_or_create(
+        slug=slug, defaults={"name": name or slug, "budget": budget}
+    )
+    if not created:
+        raise ConflictError("workspace_exists", f"Workspace {slug!r} already exists.")
+    return workspace
