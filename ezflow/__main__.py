@@ -1,0 +1,3 @@
+from ezflow.cli import main
+
+main()

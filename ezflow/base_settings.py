@@ -1,0 +1,118 @@
+"""The settings that no environment changes, and the defaults of those that it does.
+
+Alone they reach no database and write no file, which is what `ezflow validate` runs on.
+"""
+
+INSTALLED_APPS = [
+    "ezflow",
+    "approvals",
+    "waits",
+    "workflows",
+    "workflows.workspaces",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "ezflow.logs.access_log",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+ROOT_URLCONF = "ezflow.site_urls"
+# Links come from EZFLOW_BASE_URL, never from the Host header, so any proxy or probe may call.
+ALLOWED_HOSTS = ["*"]
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+STATIC_URL = "/static/"
+# Files are served from the installed packages, so a deploy has no collectstatic step.
+WHITENOISE_USE_FINDERS = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"redacting": {"class": "ezflow.logs.RedactingFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "redacting"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        **{name: {"level": "INFO"} for name in ("ezflow", "approvals", "waits", "workflows")},
+        "django": {"handlers": [], "level": "WARNING"},
+        # Its warnings repeat the access log.
+        "django.request": {"level": "ERROR"},
+        # It warns whenever a request waits for a thread.
+        "waitress.queue": {"level": "ERROR"},
+    },
+}
+
+CELERY_BROKER_URL = "memory://"
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float] = {"polling_interval": 0.01}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_TASK_DEFAULT_QUEUE = "ezflow"
+CELERY_TASK_ROUTES = {"ezflow.effects": {"queue": "ezflow.effects"}}
+CELERY_TASK_IGNORE_RESULT = True
+# The sweep makes up for a lost message, so no publisher waits for the broker.
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_WORKER_POOL = "threads"
+CELERY_WORKER_CONCURRENCY = 4
+# Messages are tiny and coalesced. Any limit would make a threads pool stall between polls.
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+CELERY_WORKER_TIMER_PRECISION = 0.05
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_REDIRECT_STDOUTS = False
+# Without this Celery reconnects to the database for every task.
+CELERY_DB_REUSE_MAX = 100_000
+# The default scheduler keeps a file, which this schedule has no use for.
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BEAT_SCHEDULE = {
+    "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0, "options": {"expires": 3}}
+}
+
+EZFLOW_ALLOWED_NETWORKS: list[str] = []
+EZFLOW_BASE_URL = "http://127.0.0.1:8000"
+EZFLOW_DATA_DIR = ""
+EZFLOW_DKIM_KEY = ""
+EZFLOW_DKIM_SELECTOR = "ezflow"
+EZFLOW_EMAIL_URL = ""
+EZFLOW_ENCRYPTION_KEYS: list[str] = []
+EZFLOW_MAILBOX = False
+EZFLOW_MAIL_FROM = "EzFlow <ezflow@localhost>"
+EZFLOW_NUDGE = True
+EZFLOW_REDIS_URL = ""
+EZFLOW_STEP_MODULES: list[str] = []

@@ -1,0 +1,103 @@
+"""Keeps link tokens, API keys, query strings and run data out of every log."""
+
+import logging
+import re
+import time
+import traceback
+from collections.abc import Callable
+from http import HTTPStatus
+from urllib.parse import quote
+
+import kombu.exceptions
+import redis.exceptions
+from django.db import OperationalError
+from django.http import HttpRequest, HttpResponseBase
+
+access_logger = logging.getLogger("ezflow.access")
+
+HIDDEN = "[hidden]"
+# Any depth of percent-encoding, of printable characters only so that no line can be forged.
+ESCAPE = re.compile(r"%(?:25)*(2[1-9A-F]|[3-6][0-9A-F]|7[0-9A-E])", re.IGNORECASE)
+SECRETS = [
+    re.compile(r"(://)[^\s/]*(?=@)"),  # credentials in a URL
+    re.compile(r"(\?)\S+"),  # a query string
+    re.compile(r"(/r/)\S+", re.IGNORECASE),  # a link, however its token was mangled
+    re.compile(r"(ez_(?:live|test)_)[\w-]+"),  # an API key
+    re.compile(r"()[\w-]{43,}"),  # a token anywhere else
+]
+TOKEN_PIECE = re.compile(r"[\w%-]{12,}")
+# Their messages describe a server. Any other exception's may quote run data.
+OUTAGES = (
+    ConnectionError,
+    OperationalError,
+    kombu.exceptions.OperationalError,
+    redis.exceptions.ConnectionError,
+    redis.exceptions.TimeoutError,
+)
+
+
+def redact(text: str) -> str:
+    text = ESCAPE.sub(lambda match: chr(int(match[1], 16)), text)
+    for secret in SECRETS:
+        text = secret.sub(rf"\1{HIDDEN}", text)
+    return text
+
+
+def _describe(error: BaseException) -> str:
+    name = type(error).__qualname__
+    return f"{name}: {redact(str(error)).strip()}" if isinstance(error, OUTAGES) else name
+
+
+def _traceback(error: BaseException | None) -> str:
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return "\n".join(
+        "Traceback (most recent call last):\n"
+        + "".join(traceback.format_tb(link.__traceback__))
+        + _describe(link)
+        for link in reversed(chain)
+    )
+
+
+class RedactingFormatter(logging.Formatter):
+    """Shows where an exception arose and its type, but not what it says."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage()
+        error = record.exc_info[1] if record.exc_info else None
+        if error is not None:
+            # Celery and others repeat the exception in their message.
+            for quoted in filter(None, (repr(error), str(error))):
+                message = message.replace(quoted, _describe(error))
+        when = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+        line = f"{when}.{record.msecs:03.0f}Z {record.levelname} {record.name} {redact(message)}"
+        if error is None:
+            return line
+        # An outage recurs every second, and its stack says nothing new.
+        if isinstance(error, OUTAGES):
+            return line if _describe(error) in line else f"{line}: {_describe(error)}"
+        return f"{line}\n{_traceback(error)}"
+
+
+def access_log(
+    get_response: Callable[[HttpRequest], HttpResponseBase],
+) -> Callable[[HttpRequest], HttpResponseBase]:
+    """Middleware that stands in for the web server's access log, which would hold tokens."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        started = time.monotonic()
+        response = get_response(request)
+        route = request.resolver_match
+        is_probe = route and route.url_name in ("ezflow-healthz", "ezflow-readyz")
+        if not (is_probe and response.status_code == HTTPStatus.OK):
+            # An unknown path may be a link that a mail client cut into pieces.
+            path = quote(request.path) if route else TOKEN_PIECE.sub(HIDDEN, quote(request.path))
+            elapsed = (time.monotonic() - started) * 1000
+            access_logger.info(
+                "%s %s %d %.0fms", request.method, redact(path), response.status_code, elapsed
+            )
+        return response
+
+    return middleware

@@ -1,0 +1,22 @@
+"""The root of a standalone installation: EzFlow, plus what a host project would bring."""
+
+from django.contrib import admin
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import include, path
+from django.views.generic import RedirectView
+
+admin.site.site_header = admin.site.site_title = "EzFlow"
+admin.site.site_url = None
+
+login = LoginView.as_view(
+    template_name="admin/login.html",
+    extra_context={"title": "Log in", "site_header": "EzFlow", "site_title": "EzFlow"},
+)
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="admin:index"), name="home"),
+    path("login/", login, name="login"),
+    path("logout/", LogoutView.as_view(), name="logout"),
+    path("admin/", admin.site.urls),
+    path("", include("ezflow.urls")),
+]

@@ -1,0 +1,28 @@
+import pytest
+from django.conf import settings
+from django.db import connection
+
+# One line for each module of fixtures.
+pytest_plugins = [
+    "tests.support.fixtures",
+]
+
+REAL_PROCESS_FIXTURES = {"stack", "embedded", "browser"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if REAL_PROCESS_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("processes")
+    if connection.vendor != "postgresql":
+        # `make test` runs these in a second pass.
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("postgres")])
+        items[:] = [item for item in items if not item.get_closest_marker("postgres")]
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    """Each xdist worker has a server or a directory of its own, so names need no suffix."""
+    if connection.vendor == "postgresql":
+        settings.DATABASES["default"]["PORT"] = request.getfixturevalue("postgres_server").port

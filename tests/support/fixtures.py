@@ -1,0 +1,79 @@
+"""Fixtures for real servers, real EzFlow processes and a real browser."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.processes import MissingProgramError, find_program
+from tests.support.servers import PostgresServer, RedisServer
+from tests.support.smtp import SmtpServer
+
+
+@contextmanager
+def skipping_if_missing():
+    try:
+        yield
+    except MissingProgramError as error:
+        if os.environ.get("CI") == "true":
+            pytest.fail(f"CI allows no skip. {error}", pytrace=False)
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with skipping_if_missing(), PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server():
+    with skipping_if_missing(), RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def smtp_server():
+    with SmtpServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright  # Slow to import, and few runs need it.
+
+    with skipping_if_missing():
+        chromium = find_program(
+            "chromium",
+            "chromium-browser",
+            "google-chrome",
+            "Google Chrome",
+            also_in=["/Applications/Google Chrome.app/Contents/MacOS"],
+            install="apt install chromium, or brew install --cask google-chrome",
+        )
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        # Playwright runs an event loop on this thread, which Django would take for async code.
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+        with playwright.chromium.launch(executable_path=chromium) as browser:
+            yield browser
+
+
+@pytest.fixture
+def console_errors():
+    """What `page` logged as errors. A test that expects one, such as a 404, clears the list."""
+    errors = []
+    yield errors
+    assert not errors, "The browser's console showed errors."
+
+
+@pytest.fixture
+def page(browser, console_errors):
+    def record(message):
+        if message.type == "error":
+            console_errors.append(f"{message.text} ({message.location['url']})")
+
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("console", record)
+        page.on("pageerror", lambda error: console_errors.append(str(error)))
+        yield page

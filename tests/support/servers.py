@@ -1,0 +1,107 @@
+"""Throwaway PostgreSQL and Redis servers on free loopback ports. Usable outside pytest."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+import redis
+
+from tests.support.processes import Process, find_program, free_port
+
+
+class Server:
+    """Runs for the length of a `with` block. `stop` and `start` keep its port and its files."""
+
+    def __enter__(self):
+        self.port = free_port()
+        self.directory = Path(tempfile.mkdtemp(prefix="ezflow-server-"))
+        try:
+            self.process = self._prepare()
+            self.start()
+        except BaseException:
+            shutil.rmtree(self.directory)
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.process.send_signal(signal.SIGCONT)
+        self.stop()
+        shutil.rmtree(self.directory)
+
+    def start(self):
+        self.process.start().wait_for_output(self.ready_line)
+
+    def stop(self):
+        self.process.stop(self.stop_signal)
+
+
+class PostgresServer(Server):
+    ready_line = "database system is ready to accept connections"
+    stop_signal = signal.SIGINT
+
+    def __init__(self, fsync=False):
+        self.fsync = fsync
+
+    def _prepare(self):
+        initdb = find_program(
+            "initdb",
+            also_in=sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
+            install="apt install postgresql, or brew install postgresql",
+        )
+        options = {"cwd": self.directory, "env": {"LC_ALL": "C"}}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.directory, nobody.pw_uid, nobody.pw_gid)
+            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        subprocess.run(
+            [initdb, "data", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync"],
+            check=True,
+            stdout=subprocess.DEVNULL,
+            **options,
+        )
+        command = [
+            Path(initdb).resolve().with_name("postgres"),
+            *("-D", "data", "-h", "127.0.0.1", "-p", str(self.port)),
+            "--unix_socket_directories=",
+            "--max_connections=300",
+            f"--fsync={'on' if self.fsync else 'off'}",
+        ]
+        return Process(command, self.directory / "postgres.log", **options)
+
+    def url(self, database="postgres"):
+        return f"postgres://postgres@127.0.0.1:{self.port}/{database}"
+
+    def create_database(self):
+        """Make an empty database, and return its URL."""
+        name = f"ezflow_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class RedisServer(Server):
+    """It saves nothing, so it comes back from a stop empty."""
+
+    ready_line = "Ready to accept connections"
+    stop_signal = signal.SIGKILL
+
+    def _prepare(self):
+        program = find_program(
+            "redis-server", install="apt install redis-server, or brew install redis"
+        )
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        command = [program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        return Process(command, self.directory / "redis.log", cwd=self.directory)
+
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
+    def flush(self):
+        with self.client() as client:
+            client.flushall()
