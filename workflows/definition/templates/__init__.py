@@ -1,0 +1,19 @@
+"""Liquid templates and conditions over JSON data: strict, bounded, and escaped by context."""
+
+from workflows.definition.templates.escaping import Escape
+from workflows.definition.templates.runtime import TemplateError
+from workflows.definition.templates.template import (
+    Template,
+    compile_condition,
+    compile_template,
+    is_template,
+)
+
+__all__ = [
+    "Escape",
+    "Template",
+    "TemplateError",
+    "compile_condition",
+    "compile_template",
+    "is_template",
+]

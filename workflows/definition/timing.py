@@ -1,0 +1,145 @@
+"""Durations, timestamps and time zones, as definitions write them."""
+
+import calendar
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
+from functools import cache
+from typing import TypeAlias
+from zoneinfo import ZoneInfo, available_timezones
+
+from workflows.errors import InvalidError
+
+# Far past every wait's own limit, and far short of where date arithmetic overflows.
+_MAX_YEARS = 100
+_YEARS = range(1900, 3000)
+
+_WHOLE = r"\d{1,10}"
+_DECIMAL = rf"{_WHOLE}(?:[.,]\d{{1,20}})?"
+_DURATION = re.compile(
+    rf"P(?=.)(?:({_WHOLE})Y)?(?:({_WHOLE})M)?(?:({_WHOLE})W)?(?:({_WHOLE})D)?"
+    rf"(?:T(?=.)(?:({_DECIMAL})H)?(?:({_DECIMAL})M)?(?:({_DECIMAL})S)?)?",
+    re.ASCII,
+)
+_TIMESTAMP = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::(?P<second>\d\d)(?:\.\d+)?)?(?:Z|[+-]\d\d:[0-5]\d)?)?",
+    re.ASCII,
+)
+
+_DURATION_FORM = "a duration such as PT15M (15 minutes), P2D (2 days) or P2DT3H"
+_TIMESTAMP_FORM = "a timestamp such as 2027-01-05 09:30:00 or 2027-01-05T09:30:00Z"
+
+
+@dataclass(frozen=True)
+class Duration:
+    """Months and days move the calendar; `elapsed` is then added as real time."""
+
+    text: str
+    months: int
+    days: int
+    elapsed: timedelta
+
+    @property
+    def nominal(self) -> timedelta:
+        """Its length with a day as 24 hours, a month as 30 days and a year as 365."""
+        years, months = divmod(self.months, 12)
+        return timedelta(days=years * 365 + months * 30 + self.days) + self.elapsed
+
+    def resolve(self, start: datetime, zone: ZoneInfo) -> datetime:
+        # A trip through local time would lose which of a repeated hour `start` is in.
+        if self.months or self.days:
+            start = _add_months(start.astimezone(zone), self.months) + timedelta(days=self.days)
+        return start.astimezone(UTC) + self.elapsed
+
+
+@dataclass(frozen=True)
+class Timestamp:
+    """`moment` is naive when the text gave no offset."""
+
+    text: str
+    moment: datetime
+
+    def resolve(self, start: datetime, zone: ZoneInfo) -> datetime:
+        """A local time that occurs twice is the first; a skipped one moves on by the gap."""
+        return self.moment.replace(tzinfo=self.moment.tzinfo or zone).astimezone(UTC)
+
+
+When: TypeAlias = Duration | Timestamp
+
+
+def parse_duration(text: str) -> Duration:
+    match = _DURATION.fullmatch(_tidy(text))
+    if not match:
+        raise _refusal(text, f"is not an ISO 8601 duration. Write {_DURATION_FORM}")
+    years, months, weeks, days = (int(part or 0) for part in match.groups()[:4])
+    hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0")[4:])
+    elapsed = timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    days += weeks * 7
+    if years + months / 12 + (days + elapsed.days) / 365 > _MAX_YEARS:
+        raise _refusal(text, f"is longer than {_MAX_YEARS} years. Write {_DURATION_FORM}")
+    return Duration(match.group(), years * 12 + months, days, elapsed)
+
+
+def parse_when(text: str) -> When:
+    tidy = _tidy(text)
+    if tidy.startswith("P"):
+        return parse_duration(text)
+    match = _TIMESTAMP.fullmatch(tidy)
+    if not match:
+        raise _refusal(text, f"is not a time. Write {_DURATION_FORM}, or {_TIMESTAMP_FORM}")
+    if int(tidy[:4]) not in _YEARS:
+        raise _refusal(
+            text, f"is outside the years {_YEARS[0]} to {_YEARS[-1]}. Write {_TIMESTAMP_FORM}"
+        )
+    try:
+        return Timestamp(tidy, _moment(match))
+    except ValueError:
+        raise _refusal(text, f"is not a real date and time. Write {_TIMESTAMP_FORM}") from None
+
+
+def parse_zone(name: str) -> ZoneInfo:
+    zones, wanted = _zones(), _tidy(name)
+    if wanted in zones:
+        return ZoneInfo(zones[wanted])
+    spellings = {key.rpartition("/")[2]: zone for key, zone in zones.items()} | zones
+    nearest = get_close_matches(wanted[:60], spellings, n=1, cutoff=0.7)
+    advice = (
+        f"Did you mean {spellings[nearest[0]]}?" if nearest else "Write one like Europe/Berlin."
+    )
+    raise InvalidError("invalid_time", f"{_quoted(name)} is not a time zone. {advice}")
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # "localtime" would mean something else on each machine.
+    return {name.upper(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
+
+
+def _moment(match: re.Match[str]) -> datetime:
+    text = match.group()
+    if match["second"] != "60":
+        return datetime.fromisoformat(text)
+    # RFC 3339 allows a leap second, which datetime can't hold.
+    start, end = match.span("second")
+    return datetime.fromisoformat(f"{text[:start]}59{text[end:]}") + timedelta(seconds=1)
+
+
+def _add_months(moment: datetime, months: int) -> datetime:
+    year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
+    last_day = calendar.monthrange(year, month + 1)[1]
+    return moment.replace(year=year, month=month + 1, day=min(moment.day, last_day))
+
+
+def _tidy(text: object) -> str:
+    # A template can hand over any JSON value.
+    return str(text).strip().upper()
+
+
+def _quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:60]}…")
+
+
+def _refusal(value: object, cause: str) -> InvalidError:
+    return InvalidError("invalid_time", f"{_quoted(value)} {cause}.")
