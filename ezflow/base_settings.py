@@ -9,7 +9,7 @@ INSTALLED_APPS = [
     "waits",
     "workflows",
     "workflows.workspaces",
-    "django.contrib.admin",
+    "ezflow.admin_config.MemberAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",

@@ -1,5 +1,10 @@
 """Everything that EzFlow serves. A host project can include it under any prefix."""
 
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, URLResolver, include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from workflows.urls import unknown_api_path
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("", include("workflows.urls")),
+    unknown_api_path,
+]

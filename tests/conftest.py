@@ -4,6 +4,7 @@ from django.db import connection
 
 # One line for each module of fixtures.
 pytest_plugins = [
+    "tests.support.dns",
     "tests.support.fixtures",
 ]
 

@@ -1,0 +1,29 @@
+"""The admin of a standalone installation. In a host project, the host decides who is staff."""
+
+from django.contrib import admin
+from django.contrib.admin.forms import AdminAuthenticationForm
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+
+from workflows.workspaces.access import may_administer
+
+
+class MemberLoginForm(AdminAuthenticationForm):
+    error_messages = {
+        **AdminAuthenticationForm.error_messages,
+        "invalid_login": "That %(username)s and password don't match an account.",
+    }
+
+    def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
+        if not may_administer(user):
+            raise ValidationError("These pages are for a workspace's owners and operators.")
+
+
+class MemberSite(admin.AdminSite):
+    """Lets in owners and operators, so that a role needs no staff flag kept in step with it."""
+
+    login_form = MemberLoginForm
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return may_administer(request.user)

@@ -1,0 +1,130 @@
+"""The base of the API's views. It sets every DRF policy itself, whatever a host project's are."""
+
+from typing import Any, NoReturn
+
+from django.core.exceptions import TooManyFieldsSent
+from django.db import transaction
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from workflows.api.describing import ApiSchema
+from workflows.api.fields import F, Fields, validated
+from workflows.api.problems import HttpError, problem_response
+from workflows.api.reading import decode_text, parse_json, read_body
+from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, to_json
+from workflows.errors import ForbiddenError, InvalidError
+from workflows.workspaces.keys import authenticate
+from workflows.workspaces.models import ApiKey, Mode, Workspace
+
+
+class JsonRenderer(BaseRenderer):
+    media_type = "application/json"
+    format = "json"
+    charset = None
+
+    def render(self, data: Json, *args: Any, **kwargs: Any) -> bytes:
+        return b"" if data is None else to_json(data).encode(errors="backslashreplace")
+
+
+class AlwaysJson(DefaultContentNegotiation):
+    def select_renderer(self, request: Request, renderers: Any, *args: Any, **kwargs: Any) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class KeyAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[None, ApiKey]:
+        scheme, _, text = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+        if scheme.lower() != "bearer":
+            raise HttpError(
+                401, "unauthenticated", "Send the header `Authorization: Bearer <key>`."
+            )
+        key = authenticate(text.strip())
+        if key is None:
+            raise HttpError(401, "invalid_key", "This API key is unknown or has been revoked.")
+        return None, key
+
+
+class OpenView(APIView):
+    """Answers in JSON and refuses with problems. It asks for no key."""
+
+    authentication_classes = []
+    permission_classes = []
+    throttle_classes = []
+    parser_classes = []  # Bodies go through `read_body`, which knows their limit.
+    renderer_classes = [JsonRenderer]
+    content_negotiation_class = AlwaysJson
+    versioning_class = None
+    http_method_names = ["get", "head", "post", "put", "delete"]
+    schema: Any = None
+
+    @classmethod
+    def as_view(cls, **options: Any) -> Any:
+        # What is acknowledged must be committed, whatever the host's ATOMIC_REQUESTS says.
+        return transaction.non_atomic_requests(super().as_view(**options))
+
+    def get_exception_handler(self) -> Any:
+        return problem_response
+
+    def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> NoReturn:
+        allowed = ", ".join(self.allowed_methods)
+        raise HttpError(405, "method_not_allowed", f"This path takes {allowed}.")
+
+    @property
+    def default_response_headers(self) -> dict[str, str]:
+        return {"Allow": ", ".join(self.allowed_methods), "Cache-Control": "no-store"}
+
+
+class ApiView(OpenView):
+    """A call made with an API key. Decorate each method with an `Operation`."""
+
+    authentication_classes = [KeyAuthentication]
+    schema = ApiSchema()
+
+    workspace: Workspace
+    mode: str
+    # Who is calling, as a Job's history names them.
+    actor: str
+
+    def perform_authentication(self, request: Request) -> None:
+        key: Any = request.auth
+        self.workspace, self.mode, self.actor = key.workspace, key.mode, f"key {key.prefix}"
+
+    def require_live_key(self, change: str) -> None:
+        if self.mode != Mode.LIVE:
+            raise ForbiddenError("live_key_required", f"Only a live key may {change}.")
+
+    def query(self, model: type[F]) -> F:
+        try:
+            given = self.request.query_params
+        except TooManyFieldsSent:
+            raise InvalidError("invalid_query", "The query has too many parameters.") from None
+        for name, values in given.lists():
+            if len(values) > 1:
+                raise InvalidError("invalid_query", f"{name[:80]}: Given more than once.")
+        return validated(model, given.dict(), code="invalid_query")
+
+    def body(self, model: type[F], max_bytes: int = MAX_PAYLOAD_BYTES) -> F:
+        return validated(model, self.json(max_bytes))
+
+    def no_body(self) -> None:
+        self.body(Fields)
+
+    def json(self, max_bytes: int) -> Json:
+        text = self.text(max_bytes)
+        if not text.strip():
+            return {}
+        if not self.sends_json():
+            raise HttpError(
+                415, "unsupported_media_type", "Send the body as `Content-Type: application/json`."
+            )
+        return parse_json(text)
+
+    def text(self, max_bytes: int) -> str:
+        return decode_text(read_body(self.request._request, max_bytes))
+
+    def sends_json(self) -> bool:
+        media_type = self.request._request.content_type or "application/json"
+        return media_type == "application/json" or media_type.endswith("+json")

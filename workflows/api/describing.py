@@ -1,0 +1,108 @@
+"""How a view describes itself to drf-spectacular, with no help from global settings."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import ResolvedComponent
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
+from pydantic import TypeAdapter
+
+from workflows.api.fields import Fields
+from workflows.api.problems import MEDIA_TYPE, Problem
+from workflows.api.routes import ROOT
+
+SECURITY_SCHEME = "apiKey"
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Decorates a view's method. Bodies and answers are any types that pydantic can describe."""
+
+    id: str
+    summary: str
+    answers: Mapping[int, Any]
+    body: Any = None
+    media_types: Sequence[str] = ("application/json",)
+    query: type[Fields] = Fields
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def __call__(self, handler: Handler) -> Handler:
+        vars(handler)["operation"] = self
+        return handler
+
+
+class ApiSchema(AutoSchema):
+    @property
+    def _operation(self) -> Operation:
+        operation: Operation = getattr(self.view, self.method.lower()).operation
+        return operation
+
+    def get_operation_id(self) -> str:
+        return self._operation.id
+
+    def get_summary(self) -> str:
+        return self._operation.summary
+
+    def get_description(self) -> str:  # type: ignore[override]
+        return " ".join((getattr(self.view, self.method.lower()).__doc__ or "").split())
+
+    def get_tags(self) -> list[str]:
+        return [self.path.rpartition(f"/{ROOT}/")[2].partition("/")[0]]
+
+    def get_auth(self) -> list[dict[str, Any]]:
+        scheme = {"type": "http", "scheme": "bearer", "description": "ez_live_… or ez_test_…"}
+        self._register(ResolvedComponent.SECURITY_SCHEMA, SECURITY_SCHEME, scheme)
+        return [{SECURITY_SCHEME: []}]
+
+    def get_override_parameters(self) -> list[Any]:
+        query = self._operation.query.model_json_schema()["properties"]
+        return [
+            *(OpenApiParameter(name, str, "path") for name in re.findall(r"{(\w+)}", self.path)),
+            *(_query_parameter(name, schema) for name, schema in query.items()),
+            *(
+                OpenApiParameter(name, str, "header", description=description)
+                for name, description in self._operation.headers.items()
+            ),
+        ]
+
+    def get_request_serializer(self) -> Any:
+        if self._operation.body is None:
+            return None
+        return dict.fromkeys(self._operation.media_types, self._schema(self._operation.body))
+
+    def get_response_serializers(self) -> Any:
+        answers = {
+            (status, "application/json"): OpenApiResponse(
+                shape and self._schema(shape), HTTPStatus(status).phrase
+            )
+            for status, shape in self._operation.answers.items()
+        }
+        problem = OpenApiResponse(self._schema(Problem), "A refusal")
+        return {**answers, ("default", MEDIA_TYPE): problem}
+
+    def _is_list_view(self, serializer: Any = None) -> bool:
+        return False  # A page is an object that describes itself.
+
+    def _schema(self, shape: Any) -> dict[str, Any]:
+        schemas, shared = TypeAdapter.json_schemas(
+            [("shape", "validation", TypeAdapter(shape))],
+            ref_template="#/components/schemas/{model}",
+        )
+        for name, schema in shared.get("$defs", {}).items():
+            self._register(ResolvedComponent.SCHEMA, name, schema)
+        return schemas["shape", "validation"]
+
+    def _register(self, kind: str, name: str, schema: dict[str, Any]) -> None:
+        self.registry.register_on_missing(ResolvedComponent(name, kind, schema, name))
+
+
+def _query_parameter(name: str, schema: dict[str, Any]) -> OpenApiParameter:
+    # A query string has no null: an optional parameter is one that is left out.
+    given = schema.get("anyOf", [schema])[0]
+    return OpenApiParameter(name, given, "query", description=schema.get("description", ""))

@@ -1,0 +1,65 @@
+"""Keyset pages: a cursor holds the last row's place, so rows that come and go shift nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from django.core import signing
+from django.db.models import Model, Q, QuerySet
+from django.utils.http import urlencode
+from pydantic import Field
+from rest_framework.request import Request
+from typing_extensions import TypedDict
+
+from workflows.api.fields import Fields
+from workflows.api.routes import ROOT, api_url
+from workflows.errors import InvalidError
+
+Row = TypeVar("Row", bound=Model)
+Shown = TypeVar("Shown")
+
+
+class Page(TypedDict, Generic[Shown]):
+    results: list[Shown]
+    next: str | None
+
+
+class PageQuery(Fields):
+    limit: int = Field(100, ge=1, le=500, description="Results a page.")
+    cursor: str | None = Field(None, description="Follow `next` rather than setting this.")
+
+
+def page_of(
+    request: Request,
+    query: PageQuery,
+    rows: QuerySet[Row],
+    order: Sequence[str],
+    show: Callable[[Row], Shown],
+) -> Page[Shown]:
+    """`order` names non-null columns, as for `order_by`, that together tell rows apart."""
+    signer = signing.Signer(salt=f"ezflow.cursor.{rows.model._meta.label}")
+    if query.cursor is not None:
+        rows = rows.filter(_after(order, _place(signer, query.cursor)))
+    found = list(rows.order_by(*order)[: query.limit + 1])
+    page = Page(results=[show(row) for row in found[: query.limit]], next=None)
+    if len(found) > query.limit:
+        place = [str(getattr(found[-2], column.lstrip("-"))) for column in order]
+        parameters = {**request.query_params.dict(), "cursor": signer.sign_object(place)}
+        page["next"] = api_url(f"{request.path.rpartition(f'/{ROOT}/')[2]}?{urlencode(parameters)}")
+    return page
+
+
+def _place(signer: signing.Signer, cursor: str) -> list[str]:
+    try:
+        return list(signer.unsign_object(cursor))
+    except signing.BadSignature:
+        raise InvalidError(
+            "invalid_query", "cursor: Not a cursor of this list. Follow `next` as it is given."
+        ) from None
+
+
+def _after(order: Sequence[str], place: Sequence[str]) -> Q:
+    column = order[0].lstrip("-")
+    beyond = Q((f"{column}__{'lt' if order[0].startswith('-') else 'gt'}", place[0]))
+    if len(order) == 1:
+        return beyond
+    return beyond | Q((column, place[0])) & _after(order[1:], place[1:])

@@ -1,0 +1,18 @@
+import re
+from typing import Any
+
+from django.conf import settings
+from django.urls import URLPattern, re_path
+from django.views import View
+
+ROOT = "api/v1"
+
+
+def route(template: str, view: "type[View[Any]]", name: str) -> URLPattern:
+    """Serves `jobs/{id}` under the API's root, with or without a trailing slash."""
+    pattern = re.sub(r"{(\w+)}", r"(?P<\1>[^/\\x00]+)", template)
+    return re_path(rf"^{ROOT}/{pattern}/?\Z", view.as_view(), name=f"ezflow-{name}")
+
+
+def api_url(path: str) -> str:
+    return f"{settings.EZFLOW_BASE_URL.rstrip('/')}/{ROOT}/{path}"
