@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self
 from uuid import UUID
 
-from workflows.definition.fields import Identifier, Schema
+from pydantic import Field
+
+from workflows.definition.fields import Identifier, Schema, Text
 from workflows.definition.outcomes import UNLABELLED, Outcome
+from workflows.definition.slots import Compilation, Slot, with_places
+from workflows.definition.values import Json
 
 if TYPE_CHECKING:
     from workflows.definition.graph import Definition, Graph
@@ -24,6 +28,8 @@ class Route:
     setback: str = ""
     # The outputs that tell a later node of that setback.
     told_by: frozenset[str] = frozenset()
+    # What to do about it other than testing those outputs, such as 'label the edge "approved"'.
+    fixes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,16 @@ class Remark:
     field: str
     message: str
     warning: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """A node as it was written, and the templates in it."""
+
+    data: dict[str, Json]
+    slots: tuple[Slot, ...]
+    # The entries of `data` that are the step's input.
+    inputs: dict[str, Json]
 
 
 class Directory(Protocol):
@@ -71,12 +87,27 @@ class Node(Schema):
     id: Identifier
     type: str
     join: Literal["any", "all"] | None = None
+    description: Text | None = None
+
+    _source: Source
 
     # The keys of its output, or None if they can't be known on saving.
     outputs: ClassVar[Collection[str] | None] = None
     # Its output is merged into `context`.
     writes_context: ClassVar[bool] = False
     waits: ClassVar[bool] = False
+    # Exactly one of its direct successors runs to an end.
+    races: ClassVar[bool] = False
+    # Fields that place the node in its workflow, and are no input to its step.
+    structural: ClassVar[frozenset[str]] = frozenset({"id", "type", "join", "description"})
+
+    @classmethod
+    def parse(cls, data: dict[str, Json], compilation: Compilation) -> Self:
+        """Raises pydantic's `ValidationError`. Bad templates are left in `compilation`."""
+        inputs = {key: value for key, value in data.items() if key not in cls.structural}
+        node = cls.model_validate(data | with_places(inputs, ()), context=compilation)
+        node._source = Source(data, tuple(compilation.slots.values()), inputs)
+        return node
 
     def output_names(self) -> Collection[str] | None:
         return self.outputs
@@ -96,3 +127,14 @@ class Node(Schema):
     def run(self, run: StepRun) -> Outcome:
         """Pure. A raised `EzFlowError` fails the step with that error's code."""
         raise NotImplementedError
+
+
+class Container(Node):
+    """A node with a body, which is a graph of its own: see `Definition.body`."""
+
+    nodes: Annotated[list[Json], Field(min_length=1)]
+    edges: list[Json] | None = None
+
+    structural = Node.structural | {"nodes", "edges"}
+    # Known in the body, and in the container's own `Late` templates.
+    body_variables: ClassVar[tuple[str, ...]] = ("item", "index", "previous")

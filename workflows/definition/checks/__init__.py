@@ -1,0 +1,54 @@
+"""What saving a definition checks. Every fault is reported at once."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+
+from workflows.definition.checks.faults import DefinitionError, Fault, Findings, TooManyFaultsError
+from workflows.definition.checks.flow import Flow
+from workflows.definition.checks.reading import Draft, read_draft
+from workflows.definition.checks.references import check_fall_through, check_references
+from workflows.definition.checks.routing import check_joins, check_labels, check_remarks
+from workflows.definition.graph import Definition
+from workflows.definition.loading import load_document
+from workflows.definition.values import Json, checked_json
+from workflows.errors import InvalidError
+
+__all__ = ["Checked", "DefinitionError", "Fault", "check_definition"]
+
+
+@dataclass(frozen=True)
+class Checked:
+    definition: Definition
+    warnings: list[Fault]
+
+
+def check_definition(source: bytes | str | dict[str, Json]) -> Checked:
+    """Raises `DefinitionError`, or `TooLargeError` for a source past the size limit."""
+    data, findings = _load(source)
+    with suppress(TooManyFaultsError):
+        if draft := read_draft(data, findings):
+            _check(draft, findings)
+            if not findings.faults:
+                return Checked(draft.definition, findings.warnings)
+    raise DefinitionError(findings.faults)
+
+
+def _load(source: bytes | str | dict[str, Json]) -> tuple[Json, Findings]:
+    try:
+        if isinstance(source, bytes | str):
+            document = load_document(source)
+            return document.data, Findings(document.position)
+        return json.loads(checked_json(source, "The definition")), Findings(lambda _: None)
+    except InvalidError as error:
+        line, column = error.extra.get("line"), error.extra.get("column")
+        raise DefinitionError([Fault(None, None, error.message, line, column)]) from None
+
+
+def _check(draft: Draft, findings: Findings) -> None:
+    check_labels(draft, findings)
+    check_remarks(draft, findings)
+    flow = Flow(draft)
+    check_joins(draft, flow, findings)
+    check_references(draft, flow, findings)
+    check_fall_through(draft, findings)

@@ -1,0 +1,77 @@
+"""In which cases each node runs and each edge is taken, with every node's ending a free choice."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import reduce
+
+from workflows.definition.checks.logic import ALWAYS, NEVER, Case, Logic
+from workflows.definition.checks.ordering import walk
+from workflows.definition.checks.reading import Draft
+from workflows.definition.graph import Edge, Graph
+from workflows.definition.node import Node
+from workflows.definition.outcomes import ERROR
+
+
+class Flow:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._logic = Logic()
+        self._runs: dict[str, Case] = {}
+        # A node that loses a race runs, but not to an end.
+        self._ends: dict[str, Case] = {}
+        self._wins: dict[str, Case] = defaultdict(lambda: ALWAYS)
+        self._taken: dict[Edge, Case] = {}
+        for graph in dict.fromkeys(graph for _, graph in draft.nodes()):
+            for id in walk(graph).order:
+                self._enter(graph.nodes[id], graph)
+                self._leave(graph.nodes[id], graph)
+
+    def needs_join(self, edges: Iterable[Edge]) -> bool:
+        """Unless each pair of the edges is always taken together, or never."""
+        earlier = NEVER
+        for case in sorted({self._taken[edge] for edge in edges}):
+            if self._logic.both(earlier, case) != NEVER:
+                return True
+            earlier = self._logic.either(earlier, case)
+        return False
+
+    def can_run(self, id: str) -> bool:
+        return self._runs[id] != NEVER
+
+    def can_take(self, edge: Edge) -> bool:
+        return self._taken[edge] != NEVER
+
+    def excludes(self, earlier: str, later: str) -> bool:
+        """Whether `later` runs only in Jobs where `earlier` has no output."""
+        if NEVER in (self._ends[earlier], self._runs[later]):
+            return False  # Whatever keeps it from running is the fault.
+        return self._logic.both(self._ends[earlier], self._runs[later]) == NEVER
+
+    def _enter(self, node: Node, graph: Graph) -> None:
+        combine = self._logic.both if node.join == "all" else self._logic.either
+        cases = sorted(self._taken[edge] for edge in graph.incoming[node.id])
+        self._runs[node.id] = reduce(combine, cases) if cases else ALWAYS
+        self._ends[node.id] = self._logic.both(self._runs[node.id], self._wins[node.id])
+
+    def _leave(self, node: Node, graph: Graph) -> None:
+        endings = self._endings(node, graph.labels(node.id))
+        chosen: dict[str, Case] = defaultdict(lambda: NEVER)
+        for labels, case in zip(endings, self._logic.choice(len(endings)), strict=True):
+            for label in labels:
+                chosen[label] = self._logic.either(chosen[label], case)
+        edges = graph.outgoing[node.id]
+        for edge in edges:
+            self._taken[edge] = self._logic.both(self._ends[node.id], chosen[edge.label])
+        rivals = dict.fromkeys(edge.target for edge in edges if edge.label != ERROR)
+        if node.races and rivals:
+            self._wins.update(zip(rivals, self._logic.choice(len(rivals)), strict=True))
+
+    def _endings(self, node: Node, labels: frozenset[str]) -> list[frozenset[str]]:
+        """The different sets of its edges' labels that the node can follow."""
+        routes = self._draft.routes(node)
+        if routes is None:
+            return [labels, frozenset()]
+        endings = [route.labels & labels for route in routes] or [frozenset()]
+        if ERROR in labels:
+            endings.append(frozenset({ERROR}))
+        return list(dict.fromkeys(endings))

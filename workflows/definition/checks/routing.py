@@ -1,0 +1,80 @@
+"""Checks on how nodes are wired: labels, joins, and what each node says of its own place."""
+
+from functools import partial
+
+from workflows.definition.checks.faults import Findings
+from workflows.definition.checks.flow import Flow
+from workflows.definition.checks.reading import Draft, UnknownKind
+from workflows.definition.graph import Edge, Graph
+from workflows.definition.node import Node, Remark
+from workflows.definition.outcomes import ERROR, UNLABELLED
+from workflows.definition.wording import listed, nearest, quoted
+
+
+def check_labels(draft: Draft, findings: Findings) -> None:
+    for node, graph in draft.nodes():
+        routes = draft.routes(node)
+        if routes is None:
+            if len(graph.labels(node.id)) > 1:
+                draft.unsure.add(node.id)
+            continue
+        known = {ERROR}.union(*(route.labels for route in routes))
+        for edge in graph.outgoing[node.id]:
+            if edge.label not in known:
+                place = draft.edge_places[edge].at("label")
+                findings.refuse(place, _unknown_label(node, edge, known))
+                draft.unsure.update((edge.source, edge.target))
+
+
+def _unknown_label(node: Node, edge: Edge, known: set[str]) -> str:
+    source = f"{quoted(node.id)} ({node.type})"
+    named = known - {UNLABELLED}
+    if known == {ERROR}:
+        return f"{source} never goes on, so its edge to {quoted(edge.target)} is never taken."
+    if edge.label == UNLABELLED:
+        return (
+            f"The edge from {source} to {quoted(edge.target)} needs a label, "
+            f"such as {listed(named - {ERROR})}."
+        )
+    cause = f"{source} has no label {quoted(edge.label)}."
+    if match := nearest(edge.label, named):
+        return f"{cause} Did you mean {quoted(match)}?"
+    return f"{cause} Use {listed(named)}{' or no label' if UNLABELLED in known else ''}."
+
+
+def check_remarks(draft: Draft, findings: Findings) -> None:
+    unknown = {node.id for node, _ in draft.nodes() if isinstance(node, UnknownKind)}
+    for node, graph in draft.nodes():
+        if node.id in draft.unsure:
+            continue
+        if unknown and unknown & (graph.ancestors(node.id) | graph.descendants(node.id)):
+            continue
+        for remark in draft.ask(node, partial(_remarks, node, graph)) or ():
+            place = draft.places[node.id]
+            report = findings.warn if remark.warning else findings.refuse
+            report(place.at(remark.field) if remark.field else place, remark.message)
+
+
+def _remarks(node: Node, graph: Graph) -> list[Remark]:
+    return list(node.check(graph))
+
+
+def check_joins(draft: Draft, flow: Flow, findings: Findings) -> None:
+    for node, graph in draft.nodes():
+        edges = graph.incoming[node.id]
+        if len(edges) < 2 or draft.unsure_before(node.id):
+            continue
+        place = draft.places[node.id].at("join")
+        sources = listed({edge.source for edge in edges})
+        if node.join is None and flow.needs_join(edges):
+            findings.refuse(
+                place,
+                f"The edges from {sources} can be taken together or apart, so say which it needs: "
+                '"join: all" runs this node only if every one was taken, "join: any" if one was.',
+            )
+        elif node.join == "all" and not flow.can_run(node.id) and all(map(flow.can_take, edges)):
+            findings.refuse(
+                place,
+                f'The edges from {sources} are never all taken, so with "join: all" this node '
+                'can never run. Use "join: any".',
+            )

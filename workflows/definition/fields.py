@@ -1,0 +1,229 @@
+"""The types that node kinds declare their fields with. To mypy each is its plain type.
+
+    approvers: Templated[Annotated[ListOf[Templated[Address]], Field(max_length=20)]]
+    html: Annotated[Templated[Text], Escape("html")] | None = None
+    until: Annotated[Condition, Late] | None = None
+
+Limits and validators go inside `Templated`, where they see literal values on saving and rendered
+ones at run time. Markers go outside. A validator's `ValueError` is shown as it is worded.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeAlias, TypeGuard, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema, core_schema
+
+from workflows.definition.outcomes import RetryPolicy
+from workflows.definition.slots import Compilation, Marker, PlacedText
+from workflows.definition.templates import Template, is_template
+from workflows.definition.timing import Duration, When, parse_duration, parse_when
+from workflows.definition.values import Json, to_json
+from workflows.definition.wording import quoted
+from workflows.errors import EzFlowError
+
+T = TypeVar("T")
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel)
+
+
+def Escape(mode: Literal["html", "slack", "url"]) -> Marker:
+    """Data that the field's templates write out is escaped for that medium."""
+    return Marker(escape=mode)
+
+
+def Locals(*names: str) -> Marker:
+    """Names known only within the field. `Node.local_variables` gives their values."""
+    return Marker(local_names=names)
+
+
+# Checked on saving, but left compiled by `resolve`, for its owner to `render_late`.
+Late = Marker(late=True)
+
+
+@dataclass(frozen=True, eq=False)
+class _AlsoTakes:
+    """Widens a field's JSON Schema to a form that its validator converts."""
+
+    other: Callable[[dict[str, Any]], dict[str, Any]]
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, build: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        declared = build(schema)
+        return {"anyOf": [declared, self.other(declared)]}
+
+
+def is_literal(value: object) -> bool:
+    """False for a field that, on saving, still holds a template in place of its declared type."""
+    return not isinstance(value, Template)
+
+
+def _holds_template(value: Any) -> TypeGuard[PlacedText]:
+    return isinstance(value, PlacedText) and is_template(value)
+
+
+def _template_or(value: Any, inner: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    if _holds_template(value) and isinstance(info.context, Compilation):
+        return info.context.compile(value)
+    return inner(value) if is_literal(value) else value
+
+
+def _condition(value: Any, inner: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    if isinstance(value, PlacedText) and isinstance(info.context, Compilation):
+        return info.context.compile(value, condition=True)
+    return inner(value) if is_literal(value) else value
+
+
+def _templates_within(value: Json, info: ValidationInfo) -> Json:
+    if not isinstance(info.context, Compilation):
+        return value
+    if isinstance(value, dict):
+        return {key: _templates_within(item, info) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_templates_within(item, info) for item in value]
+    if _holds_template(value):
+        return info.context.compile(value)
+    return str(value) if isinstance(value, str) else value
+
+
+Templated: TypeAlias = Annotated[
+    T, WrapValidator(_template_or), _AlsoTakes(lambda _: {"type": "string", "pattern": r"\{[{%]"})
+]
+TemplatedJson: TypeAlias = Annotated[Any, AfterValidator(_templates_within)]
+TemplatedObject: TypeAlias = Templated[Annotated[dict[str, Any], AfterValidator(_templates_within)]]
+Condition: TypeAlias = Annotated[
+    bool, Field(strict=True), WrapValidator(_condition), _AlsoTakes(lambda _: {"type": "string"})
+]
+
+
+def scalar_as_text(value: Any) -> Any:
+    return to_json(value) if isinstance(value, bool | int | float) else value
+
+
+def _refuse_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"Expected a number, not {quoted(value)}.")
+    return value
+
+
+_NUMERIC_TEXT = _AlsoTakes(lambda _: {"type": "string", "pattern": r"^\s*[-+]?[0-9.]"})
+
+Text: TypeAlias = Annotated[
+    str, BeforeValidator(scalar_as_text), _AlsoTakes(lambda _: {"type": ["number", "boolean"]})
+]
+Integer: TypeAlias = Annotated[int, BeforeValidator(_refuse_boolean), _NUMERIC_TEXT]
+Number: TypeAlias = Annotated[
+    float, Field(allow_inf_nan=False), BeforeValidator(_refuse_boolean), _NUMERIC_TEXT
+]
+ListOf: TypeAlias = Annotated[
+    list[T],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+    _AlsoTakes(lambda declared: declared["items"]),
+]
+
+
+def shaped(pattern: str, what: str, rule: str) -> GetPydanticSchema:
+    """Metadata for text that must match `pattern`, which `rule` puts into words."""
+
+    def validate(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{quoted(text)} can't be {what}. {rule}")
+        return text
+
+    return GetPydanticSchema(
+        lambda source, build: core_schema.no_info_after_validator_function(validate, build(source)),
+        lambda _schema, _build: {"type": "string", "pattern": f"^{pattern}$"},
+    )
+
+
+Identifier: TypeAlias = Annotated[
+    Text,
+    shaped(
+        "[A-Za-z_][A-Za-z0-9_-]{0,63}",
+        "an id",
+        "So that a template can write it after a dot, begin with a letter and use up to 64 "
+        'letters (a-z), digits, "_" and "-".',
+    ),
+]
+
+# No "%", "!" or "=?": mail servers and libraries can turn those into another recipient.
+_ATOM = r"(?:[a-z0-9#$&'*+/?^_`{|}~-]|=(?!\?))+"
+_HOST_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+_ADDRESS = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@{_HOST_LABEL}(?:\.{_HOST_LABEL})+")
+_MAX_ADDRESS_LENGTH = 254
+
+
+def parse_address(text: str) -> str:
+    address = text.strip()
+    plain = address.isascii() and len(address) <= _MAX_ADDRESS_LENGTH
+    if not (plain and _ADDRESS.fullmatch(address.lower())):
+        raise ValueError(f"{quoted(text)} is not one email address, written like ops@example.com.")
+    return address.lower()
+
+
+Address: TypeAlias = Annotated[str, AfterValidator(parse_address)]
+
+
+def parsed_by(parse: Callable[[str], Any]) -> GetPydanticSchema:
+    """Metadata for a value that is written as text and held as whatever `parse` makes of it."""
+
+    def validate(text: str) -> Any:
+        try:
+            return parse(text)
+        except EzFlowError as error:
+            raise ValueError(error.message) from None
+
+    return GetPydanticSchema(
+        lambda _source, build: core_schema.no_info_after_validator_function(
+            validate, build.generate_schema(Text)
+        ),
+        lambda _schema, _build: {"type": "string"},
+    )
+
+
+DurationField: TypeAlias = Annotated[Duration, parsed_by(parse_duration)]
+WhenField: TypeAlias = Annotated[When, parsed_by(parse_when)]
+
+
+def label_text(value: Json) -> str:
+    """Labels compare as text, so each way of typing a value must come to the same text."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = value if isinstance(value, str) else to_json(value)
+    # YAML reads an unquoted True or NULL as a value, and its spelling is lost.
+    return text.lower() if text.lower() in ("true", "false", "null") else text
+
+
+Label: TypeAlias = Annotated[
+    str,
+    BeforeValidator(lambda v: label_text(v) if isinstance(v, str | int | float) else v),
+    WithJsonSchema({"type": ["string", "number", "boolean"]}),
+]
+
+
+class Retry(Schema):
+    attempts: Annotated[Integer, Field(ge=1, le=100)] = RetryPolicy.attempts
+    backoff: DurationField | None = None
+
+    def policy(self) -> RetryPolicy:
+        if self.backoff is None:
+            return RetryPolicy(self.attempts)
+        return RetryPolicy(self.attempts, self.backoff.nominal.total_seconds())

@@ -1,0 +1,128 @@
+"""A definition, parsed: its nodes, the edges between them, and the bodies of its loops."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from workflows.definition.document import EdgeEntry, Header
+from workflows.definition.node import Container, Node
+from workflows.definition.outcomes import UNLABELLED
+from workflows.definition.registry import node_kinds
+from workflows.definition.slots import Compilation
+from workflows.definition.values import Json
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    label: str = UNLABELLED
+
+    @classmethod
+    def parse(cls, data: Json) -> "Edge":
+        entry = EdgeEntry.model_validate(data)
+        return cls(entry.source, entry.target, entry.label or UNLABELLED)
+
+
+class Graph:
+    """One level of a definition: the top, or the body of one loop."""
+
+    def __init__(self, nodes: Iterable[Node], edges: Iterable[Edge]) -> None:
+        self.nodes = {node.id: node for node in nodes}
+        incoming: dict[str, list[Edge]] = {id: [] for id in self.nodes}
+        outgoing: dict[str, list[Edge]] = {id: [] for id in self.nodes}
+        for edge in edges:
+            incoming[edge.target].append(edge)
+            outgoing[edge.source].append(edge)
+        self.incoming: Mapping[str, Sequence[Edge]] = incoming
+        self.outgoing: Mapping[str, Sequence[Edge]] = outgoing
+        self.starts = tuple(id for id in self.nodes if not incoming[id])
+        self._labels = {id: frozenset(e.label for e in out) for id, out in outgoing.items()}
+        self._ancestors = _Reach({id: {e.source for e in into} for id, into in incoming.items()})
+        self._descendants = _Reach({id: {e.target for e in out} for id, out in outgoing.items()})
+
+    def labels(self, id: str) -> frozenset[str]:
+        """The labels on the edges that leave the node."""
+        return self._labels[id]
+
+    def ancestors(self, id: str) -> frozenset[str]:
+        return self._ancestors.of(id)
+
+    def descendants(self, id: str) -> frozenset[str]:
+        return self._descendants.of(id)
+
+
+class _Reach:
+    """Worked out on demand: for all nodes at once it would take quadratic memory."""
+
+    def __init__(self, neighbours: Mapping[str, set[str]]) -> None:
+        self._neighbours = neighbours
+        self._known: dict[str, frozenset[str]] = {}
+
+    def of(self, id: str) -> frozenset[str]:
+        if id not in self._known:
+            found: set[str] = set()
+            pending = [id]
+            while pending:
+                new = self._neighbours[pending.pop()] - found
+                found |= new
+                pending.extend(new)
+            self._known[id] = frozenset(found)
+        return self._known[id]
+
+
+@dataclass(frozen=True)
+class _Place:
+    graph: Graph
+    enclosing: tuple[str, ...]
+
+
+class Definition:
+    def __init__(
+        self, document: Json, header: Header, graph: Graph, bodies: Mapping[str, Graph]
+    ) -> None:
+        self.document = document
+        self.header = header
+        self.slug = header.slug
+        self.name = header.name or header.slug
+        self.zone = header.timezone or ZoneInfo("UTC")
+        self.graph = graph
+        self._bodies = bodies
+        self._places = dict(self._places_in(_Place(graph, ())))
+
+    def _places_in(self, place: _Place) -> Iterator[tuple[str, _Place]]:
+        for id in place.graph.nodes:
+            yield id, place
+            if id in self._bodies:
+                yield from self._places_in(_Place(self._bodies[id], (*place.enclosing, id)))
+
+    @property
+    def ids(self) -> Sequence[str]:
+        """Of every node, those in bodies too, in the order written."""
+        return list(self._places)
+
+    def node(self, id: str) -> Node:
+        return self._places[id].graph.nodes[id]
+
+    def graph_of(self, id: str) -> Graph:
+        return self._places[id].graph
+
+    def enclosing(self, id: str) -> tuple[str, ...]:
+        """The ids of the loops around the node, outermost first."""
+        return self._places[id].enclosing
+
+    def body(self, loop_id: str) -> Graph:
+        return self._bodies[loop_id]
+
+
+def build_definition(data: Json) -> Definition:
+    """Parses a stored document. It skips the checks, so a stricter one strands no running Job."""
+    header = Header.model_validate(data)
+    bodies: dict[str, Graph] = {}
+
+    def build(owner: Header | Container) -> Graph:
+        nodes = [node_kinds()[each["type"]].parse(each, Compilation()) for each in owner.nodes]
+        bodies.update({node.id: build(node) for node in nodes if isinstance(node, Container)})
+        return Graph(nodes, map(Edge.parse, owner.edges or ()))
+
+    return Definition(data, header, build(header), bodies)

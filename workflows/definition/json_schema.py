@@ -1,0 +1,40 @@
+"""The JSON Schema of the definition format, for editors. Saving checks more than it can."""
+
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from workflows.definition.document import EdgeEntry, Header
+from workflows.definition.fields import Schema
+from workflows.definition.node import Container
+from workflows.definition.registry import node_kinds
+from workflows.definition.values import Json
+
+
+def json_schema() -> dict[str, Json]:
+    kinds = dict(sorted(node_kinds().items()))
+    models: list[type[Schema]] = [Header, EdgeEntry, *kinds.values()]
+    found, schema = models_json_schema([(model, "validation") for model in models])
+    refs = {model: ref for (model, _), ref in found.items()}
+    for model in models:
+        if issubclass(model, Header | Container):
+            properties = schema["$defs"][refs[model]["$ref"].rpartition("/")[2]]["properties"]
+            properties["nodes"]["items"] = {"$ref": "#/$defs/AnyNode"}
+            properties["edges"] = {"type": ["array", "null"], "items": refs[EdgeEntry]}
+    # With if/then and not oneOf, an editor reports on the kind that was meant and no other.
+    schema["$defs"]["AnyNode"] = {
+        "type": "object",
+        "required": ["id", "type"],
+        "properties": {"type": {"enum": list(kinds)}},
+        "allOf": [
+            {
+                "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
+                "then": refs[kind],
+            }
+            for name, kind in kinds.items()
+        ],
+    }
+    return {
+        "$schema": GenerateJsonSchema.schema_dialect,
+        "title": "EzFlow workflow",
+        **refs[Header],
+        **schema,
+    }

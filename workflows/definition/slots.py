@@ -1,0 +1,103 @@
+"""Finding a node's templates while pydantic validates it, and where in the node each one stands.
+
+pydantic tells a validator nothing of its place, so each string that may be a template carries it.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from pydantic import GetCoreSchemaHandler, ValidationInfo, ValidatorFunctionWrapHandler
+from pydantic_core import CoreSchema, core_schema
+
+from workflows.definition.templates import (
+    Escape,
+    Template,
+    TemplateError,
+    compile_condition,
+    compile_template,
+)
+from workflows.definition.values import Json
+
+Path: TypeAlias = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """How the templates within a field are compiled, checked and rendered."""
+
+    escape: Escape = "none"
+    local_names: tuple[str, ...] = ()
+    late: bool = False
+
+
+@dataclass(frozen=True)
+class Slot:
+    path: Path
+    template: Template
+    treatment: Treatment
+
+
+class PlacedText(str):
+    path: Path
+
+
+def with_places(value: Json, path: Path) -> Json:
+    if isinstance(value, dict):
+        return {key: with_places(item, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_places(item, (*path, index)) for index, item in enumerate(value)]
+    if isinstance(value, str):
+        value = PlacedText(value)
+        value.path = path
+    return value
+
+
+@dataclass
+class Compilation:
+    """The validation context in which templates are recognised. Without it, text is only text."""
+
+    slots: dict[Path, Slot] = field(default_factory=dict)
+    failures: dict[Path, TemplateError] = field(default_factory=dict)
+    treatment: Treatment = Treatment()
+
+    def compile(self, text: PlacedText, *, condition: bool = False) -> Template:
+        """A failure is noted and not raised, so that one field can report several."""
+        source, escape = str(text), self.treatment.escape
+        try:
+            template = compile_condition(source) if condition else compile_template(source, escape)
+        except TemplateError as error:
+            self.failures[text.path] = error
+            template = _failing(source, error.message)
+        self.slots[text.path] = Slot(text.path, template, self.treatment)
+        return template
+
+
+def _failing(source: str, message: str) -> Template:
+    """A stored template that no longer compiles fails its own step, and not the whole workflow."""
+
+    def fail(_scope: object) -> Json:
+        raise TemplateError(message)
+
+    return Template(source, frozenset(), fail)
+
+
+class Marker:
+    """`Annotated` metadata that changes the treatment of every template within its field."""
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+
+    def __get_pydantic_core_schema__(self, source: Any, build: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.with_info_wrap_validator_function(self._validate, build(source))
+
+    def _validate(
+        self, value: Any, inner: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        if not isinstance(compilation := info.context, Compilation):
+            return inner(value)
+        outer = compilation.treatment
+        compilation.treatment = replace(outer, **self._changes)
+        try:
+            return inner(value)
+        finally:
+            compilation.treatment = outer
