@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -12,7 +11,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from workflows.definition.values import MAX_DEPTH, MAX_VALUE_BYTES, Json
+from workflows.definition.values import MAX_DEPTH, MAX_VALUE_BYTES, Json, to_json
 from workflows.errors import EzFlowError, InvalidError, TooLargeError
 
 _WORDS = {
@@ -218,7 +217,8 @@ class _Builder:
         value, size = self._anchors[event.text]
         self._grow(event, size)
         _check_depth(event, depth + value.depth)
-        return _Value(deepcopy(value.data), _Place(event.offset, value.place.children), value.depth)
+        copy = json.loads(to_json(value.data))
+        return _Value(copy, _Place(event.offset, value.place.children), value.depth)
 
     def _grow(self, event: _Event, size: int) -> None:
         self._size += size

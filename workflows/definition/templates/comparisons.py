@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from workflows.definition.templates.runtime import (
-    CHARACTERS_A_UNIT,
     Scope,
     TemplateError,
     as_json,
@@ -15,12 +14,13 @@ from workflows.definition.templates.runtime import (
 from workflows.definition.values import Json
 
 
-def is_empty(value: Any) -> bool:
+def is_empty(value: Any, scope: Scope) -> bool:
     return kind_of(value) in ("text", "a list", "an object") and not value
 
 
-def is_blank(value: Any) -> bool:
-    return value is None or is_empty(value) or (isinstance(value, str) and value.isspace())
+def is_blank(value: Any, scope: Scope) -> bool:
+    scope.spend_on_reading(value)
+    return value is None or is_empty(value, scope) or (isinstance(value, str) and value.isspace())
 
 
 def equal(left: Json, right: Json) -> bool:
@@ -61,8 +61,7 @@ def _equals(left: Any, right: Any, scope: Scope) -> bool:
 
 def _in_order(test: Callable[[Any, Any], bool], left: Any, right: Any, scope: Scope) -> bool:
     require_ordered(left, right)
-    if isinstance(left, str):
-        scope.spend(len(left) // CHARACTERS_A_UNIT)
+    scope.spend_on_reading(left)
     return test(left, right)
 
 
@@ -75,8 +74,8 @@ def _contains(whole: Any, part: Any, scope: Scope) -> bool:
         )
     if not isinstance(whole, str | Mapping) or not isinstance(part, str):
         raise TemplateError(f"Can't look for {kind_of(part)} in {kind_of(whole)}.")
-    if isinstance(whole, str):
-        scope.spend(len(whole) // CHARACTERS_A_UNIT)
+    scope.spend_on_reading(whole)
+    scope.spend_on_reading(part)
     return part in whole
 
 

@@ -50,6 +50,7 @@ def concatenate(texts: Sequence[str]) -> str:
     parts: list[Part] = []
     for text in texts:
         parts += parts_of(text)
+        check_size(len(parts))
     return Traced(joined, parts)
 
 

@@ -139,7 +139,7 @@ class ExpressionParser:
             return left
         if symbol in ("==", "!=", "<>") and (word := self.accept(*_EMPTINESS)):
             test, wanted = _EMPTINESS[word], symbol == "=="
-            return lambda scope: test(left(scope)) == wanted
+            return lambda scope: test(left(scope), scope) == wanted
         compare, right = COMPARISONS[symbol], self.filtered()
         return lambda scope: compare(left(scope), right(scope), scope)
 

@@ -21,7 +21,6 @@ from workflows.definition.templates.escaping import (
     parts_of,
 )
 from workflows.definition.templates.runtime import (
-    CHARACTERS_A_UNIT,
     MAX_ITEMS,
     Scope,
     TemplateError,
@@ -38,7 +37,8 @@ Reader: TypeAlias = Callable[[Any, Scope], Any]
 
 _CALL_COST = 5
 # Copying is so cheap that text can be built up by `append` over 10,000 items.
-_COPIED_A_UNIT = 4096
+_COPIED_A_UNIT = 1024
+_PARTS_A_UNIT = 128
 _DATE_FORMAT = re.compile(r"(?:[^%\0]|%-?[aAbBdeFGHIjmMpSTuVwyYzZ%])*+")
 
 
@@ -63,7 +63,7 @@ class Filter:
 def _cost_of_keeping(result: Any) -> int:
     if isinstance(result, str):
         check_size(len(result))
-        return len(result) // _COPIED_A_UNIT + len(parts_of(result)) // 64
+        return len(result) // _COPIED_A_UNIT + len(parts_of(result)) // _PARTS_A_UNIT
     if isinstance(result, list):
         _check_length(len(result))
         return len(result)
@@ -77,7 +77,13 @@ def _check_length(length: int) -> None:
 
 def _text(value: Any, scope: Scope) -> str:
     text = as_text(value, scope)
-    scope.spend(len(text) // CHARACTERS_A_UNIT)
+    scope.spend_on_reading(text)
+    return text
+
+
+def _lines(value: Any, scope: Scope) -> str:
+    text = _text(value, scope)
+    scope.spend(_CALL_COST * (text.count("\n") + len(parts_of(text))))
     return text
 
 
@@ -156,7 +162,6 @@ def _escape(text: str) -> Traced:
 
 def _newline_to_br(text: str) -> str:
     """Only the breaks become the author's; the text between them is escaped as before."""
-    _check_length(text.count("\n"))
     parts = []
     for piece, origin in parts_of(text):
         for line in re.split(r"\r?\n", piece):
@@ -201,7 +206,7 @@ FILTERS: Mapping[str, Filter] = {
     "truncatewords": Filter(liquid.truncatewords, (_text, whole_number, _text), optional=2),
     "split": Filter(_split, _TEXT * 2),
     "escape": Filter(_escape, _TEXT),
-    "newline_to_br": Filter(_newline_to_br, _TEXT),
+    "newline_to_br": Filter(_newline_to_br, (_lines,)),
     "url_encode": Filter(lambda text: marked(ESCAPERS["url"](text), "url"), _TEXT),
     "url_decode": Filter(liquid.url_decode, _TEXT),
     "base64_encode": Filter(liquid.base64_encode, _TEXT),

@@ -17,12 +17,18 @@ class Path:
         try:
             value = (scope.locals if self.root in scope.locals else scope.variables)[self.root]
             for segment in self.segments:
-                value = _member(value, segment(scope) if callable(segment) else segment)
+                value = _member(value, _computed(segment, scope) if callable(segment) else segment)
         except (KeyError, IndexError):
             raise UndefinedError(
                 f"{excerpt(self.text)} is undefined. If it may be missing, add `| default: …`."
             ) from None
         return value
+
+
+def _computed(segment: Expression, scope: Scope) -> Any:
+    key = segment(scope)
+    scope.spend_on_reading(key)
+    return key
 
 
 def _member(value: Any, key: Any) -> Any:

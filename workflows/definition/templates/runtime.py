@@ -12,7 +12,7 @@ MAX_SIZE = MAX_VALUE_BYTES
 MAX_ITEMS = 100_000
 # A unit is roughly one word of a template evaluated, one value visited or 16 characters read.
 MAX_WORK = 3_000_000
-CHARACTERS_A_UNIT = 16
+_CHARACTERS_A_UNIT = 16
 _MAX_HELD = 8 * MAX_SIZE
 
 
@@ -41,6 +41,10 @@ class Scope:
                 f"The template does too much work: the limit is {MAX_WORK:,} operations."
             )
 
+    def spend_on_reading(self, value: Any) -> None:
+        if isinstance(value, str):
+            self.spend(len(value) // _CHARACTERS_A_UNIT)
+
     def assign(self, name: str, value: Any) -> None:
         self._held += _text_size(value) - _text_size(self.locals.get(name))
         if self._held > _MAX_HELD:
@@ -52,7 +56,8 @@ Expression: TypeAlias = Callable[[Scope], Any]
 
 
 def _text_size(value: Any) -> int:
-    return len(value) if isinstance(value, str) else 0
+    # Text that is traced for escaping also holds a list of its parts.
+    return len(value) + len(getattr(value, "parts", ())) if isinstance(value, str) else 0
 
 
 def check_size(size: int) -> None:
@@ -98,7 +103,7 @@ def as_json(value: Any, scope: Scope) -> Json:
         return {copy(key, depth): copy(member, depth + 1) for key, member in item.items()}
 
     result = copy(value, 0)
-    scope.spend(2 * visited + size // CHARACTERS_A_UNIT)
+    scope.spend(2 * visited + size // _CHARACTERS_A_UNIT)
     return result
 
 
@@ -108,7 +113,7 @@ def as_text(value: Any, scope: Scope) -> str:
     if value is None:
         return ""
     text = str(value) if type(value) is int else to_json(as_json(value, scope))
-    scope.spend(len(text) // CHARACTERS_A_UNIT)
+    scope.spend_on_reading(text)
     return text
 
 

@@ -1,5 +1,6 @@
 """Compiles a template's pieces into statements. These are all the tags there are."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -45,7 +46,7 @@ def located(piece: Piece, function: Callable[[Any], T]) -> Callable[[Any], T]:
 
 
 def _name_of(tag: Piece) -> str:
-    return tag.content.split(maxsplit=1)[0] if tag.content else ""
+    return re.split(r"[\s(]", tag.content, maxsplit=1)[0]
 
 
 class TagParser:
