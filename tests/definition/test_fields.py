@@ -161,6 +161,7 @@ edges:
   - {from: a, to: b, label: yes}
   - {from: a, to: b, label: 1}
   - {from: a, to: b, label: 2.0}
+  - {from: a, to: b, label: 1.10}
   - {from: a, to: b, label: "null"}
   - {from: a, to: b, label: 2027-01-05}
   - {from: a, to: b, label: error}
@@ -172,11 +173,12 @@ edges:
     [
         *[(value, "true") for value in (True, "true", "True")],
         *[(value, "1") for value in (1, 1.0, "1")],
-        (2, "2"),
+        *[(value, "2.0") for value in (2, 2.0, "2.0")],
+        *[(value, "1.10") for value in (1.1, "1.10")],
         ("yes", "yes"),
         (None, "null"),
         ("2027-01-05", "2027-01-05"),
-        *[(value, "default") for value in ("error", "", "YES", [1])],
+        *[(value, "default") for value in ("error", "", "YES", "1.1", [1])],
     ],
 )
 def test_switch_compares_as_text(value, label):

@@ -29,12 +29,13 @@ Name = Annotated[
 
 
 class Header(Schema):
-    """The top level of a definition. Its nodes and edges are parsed one by one, elsewhere."""
+    """A workflow: its nodes, and the edges between them."""
 
     slug: Slug
     name: Name | None = None
     description: Text | None = None
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
+    # Parsed one by one, so that a fault in one hides none in another.
     nodes: Annotated[list[Json], Field(min_length=1)]
     edges: list[Json] | None = None
 

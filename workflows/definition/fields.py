@@ -204,9 +204,7 @@ WhenField: TypeAlias = Annotated[When, parsed_by(parse_when)]
 
 
 def label_text(value: Json) -> str:
-    """Labels compare as text, so each way of typing a value must come to the same text."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
+    """Labels compare as text, whether they were typed with quotes or without."""
     text = value if isinstance(value, str) else to_json(value)
     # YAML reads an unquoted True or NULL as a value, and its spelling is lost.
     return text.lower() if text.lower() in ("true", "false", "null") else text

@@ -8,11 +8,23 @@ from workflows.definition.node import Container
 from workflows.definition.registry import node_kinds
 from workflows.definition.values import Json
 
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+
+
+class _Generator(GenerateJsonSchema):
+    def generate_inner(self, schema: Json) -> dict[str, Json]:
+        # pydantic keeps its own names for the bounds of a number that has a validator.
+        return {
+            _BOUNDS.get(key, key): value for key, value in super().generate_inner(schema).items()
+        }
+
 
 def json_schema() -> dict[str, Json]:
     kinds = dict(sorted(node_kinds().items()))
     models: list[type[Schema]] = [Header, EdgeEntry, *kinds.values()]
-    found, schema = models_json_schema([(model, "validation") for model in models])
+    found, schema = models_json_schema(
+        [(model, "validation") for model in models], schema_generator=_Generator
+    )
     refs = {model: ref for (model, _), ref in found.items()}
     for model in models:
         if issubclass(model, Header | Container):

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ruamel.yaml import YAML, events
@@ -42,6 +42,7 @@ class _Event(NamedTuple):
 class _Place:
     offset: int
     children: dict[str | int, "_Place"] = field(default_factory=dict)
+    text: str = ""
 
 
 class _Value(NamedTuple):
@@ -71,12 +72,19 @@ class Document:
 
     def position(self, path: Sequence[str | int]) -> tuple[int, int] | None:
         """The 1-based line and column of the last key or item on `path` that exists."""
+        return _line_and_column(self._text, self._place(path).offset)
+
+    def as_typed(self, path: Sequence[str | int]) -> str:
+        """The text of the scalar at `path`, such as `1.10` for the number 1.1."""
+        return self._place(path).text
+
+    def _place(self, path: Sequence[str | int]) -> _Place:
         place = self._root
         for segment in path:
             if segment not in place.children:
                 break
             place = place.children[segment]
-        return _line_and_column(self._text, place.offset)
+        return place
 
 
 def load_document(source: bytes | str, *, what: str = "The definition") -> Document:
@@ -202,7 +210,7 @@ class _Builder:
             build = self._mapping if event.kind == "mapping" else self._list
             value = build(_Place(event.offset), depth + 1)
         else:
-            value = _Value(_scalar(event), _Place(event.offset))
+            value = _Value(_scalar(event), _Place(event.offset, text=event.text))
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - size_before
         return value
@@ -218,7 +226,7 @@ class _Builder:
         self._grow(event, size)
         _check_depth(event, depth + value.depth)
         copy = json.loads(to_json(value.data))
-        return _Value(copy, _Place(event.offset, value.place.children), value.depth)
+        return _Value(copy, replace(value.place, offset=event.offset), value.depth)
 
     def _grow(self, event: _Event, size: int) -> None:
         self._size += size
@@ -247,7 +255,7 @@ class _Builder:
             if event.kind == "plain" and key == "<<":
                 merged.append(value)
             else:
-                entries[key] = value._replace(place=_Place(event.offset, value.place.children))
+                entries[key] = value._replace(place=replace(value.place, offset=event.offset))
         for value in merged:
             for key, entry in _merged_entries(value):
                 entries.setdefault(key, entry)

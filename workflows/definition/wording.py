@@ -93,7 +93,7 @@ def _sentence(detail: ErrorDetails) -> str:
     if kind in _EXPECTED:
         expected = _EXPECTED[kind].format(**facts).replace("'", '"')
         return f"Expected {expected}, not {quoted(value)}."
-    unit = "characters" if isinstance(value, str) and "actual_length" not in facts else "entries"
+    unit = "characters" if isinstance(value, str) else "entries"
     if kind in ("too_long", "string_too_long"):
         return f"It has {len(value):,} {unit}; the limit is {facts['max_length']:,}."
     if kind in ("too_short", "string_too_short"):

@@ -1,13 +1,18 @@
 """Nodes that choose an edge from the Job's data."""
 
+import re
 from collections.abc import Collection
+from decimal import Decimal
 
 from workflows.definition.fields import Condition, TemplatedJson, label_text
 from workflows.definition.node import Node, Route, StepRun
 from workflows.definition.outcomes import ERROR, UNLABELLED, Done
 from workflows.definition.registry import register_node
+from workflows.definition.values import Json
 
 DEFAULT = "default"
+
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 
 
 @register_node("IF")
@@ -37,10 +42,19 @@ class Switch(Node):
         return [Route(frozenset({label})) for label in sorted(_cases(labels) | {DEFAULT})]
 
     def run(self, run: StepRun) -> Done:
-        label = label_text(self.value)
-        chosen = label if label in _cases(run.graph.labels(self.id)) else DEFAULT
+        cases = _cases(run.graph.labels(self.id))
+        chosen = label_text(self.value)
+        if chosen not in cases:
+            equal = (label for label in sorted(cases) if _is_number(label, self.value))
+            chosen = next(equal, DEFAULT)
         return Done({"value": self.value}, (chosen,))
 
 
 def _cases(labels: Collection[str]) -> set[str]:
     return set(labels) - {ERROR, UNLABELLED}
+
+
+def _is_number(label: str, value: Json) -> bool:
+    """A number keeps no spelling, so 9.9 chooses the label 9.90, and 1.0 the label 1."""
+    is_numeric = type(value) in (int, float) and _DECIMAL.fullmatch(label) is not None
+    return is_numeric and Decimal(label) == Decimal(str(value))

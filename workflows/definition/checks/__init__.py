@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from workflows.definition.checks.faults import DefinitionError, Fault, Findings, TooManyFaultsError
 from workflows.definition.checks.flow import Flow
-from workflows.definition.checks.reading import Draft, read_draft
+from workflows.definition.checks.reading import Draft, entries, read_draft
 from workflows.definition.checks.references import check_fall_through, check_references
 from workflows.definition.checks.routing import check_joins, check_labels, check_remarks
 from workflows.definition.graph import Definition
-from workflows.definition.loading import load_document
+from workflows.definition.loading import Document, load_document
+from workflows.definition.slots import Path
 from workflows.definition.values import Json, checked_json
 from workflows.errors import InvalidError
 
@@ -38,11 +39,21 @@ def _load(source: bytes | str | dict[str, Json]) -> tuple[Json, Findings]:
     try:
         if isinstance(source, bytes | str):
             document = load_document(source)
+            _keep_labels_as_typed(document, document.data, ())
             return document.data, Findings(document.position)
         return json.loads(checked_json(source, "The definition")), Findings(lambda _: None)
     except InvalidError as error:
         line, column = error.extra.get("line"), error.extra.get("column")
         raise DefinitionError([Fault(None, None, error.message, line, column)]) from None
+
+
+def _keep_labels_as_typed(document: Document, owner: Json, path: Path) -> None:
+    """As numbers, the labels 1.1 and 1.10 would be one."""
+    for index, edge in enumerate(entries(owner, "edges")):
+        if isinstance(edge, dict) and isinstance(edge.get("label"), float):
+            edge["label"] = document.as_typed((*path, "edges", index, "label"))
+    for index, node in enumerate(entries(owner, "nodes")):
+        _keep_labels_as_typed(document, node, (*path, "nodes", index))
 
 
 def _check(draft: Draft, findings: Findings) -> None:

@@ -86,13 +86,13 @@ def read_draft(data: Json, findings: Findings) -> Draft | None:
     return _Reader(findings).read(data)
 
 
-def _entries(owner: Json, key: str) -> list[Json]:
+def entries(owner: Json, key: str) -> list[Json]:
     value = owner.get(key) if isinstance(owner, dict) else None
     return value if isinstance(value, list) else []
 
 
 def _count_nodes(owner: Json) -> int:
-    return sum(1 + _count_nodes(node) for node in _entries(owner, "nodes"))
+    return sum(1 + _count_nodes(node) for node in entries(owner, "nodes"))
 
 
 def _may_mean_edges(owner: dict[str, Json]) -> bool:
@@ -130,11 +130,11 @@ class _Reader:
             self._findings.refuse(place.at(*path), message)
 
     def _graph(self, owner: dict[str, Json], place: Place) -> Graph:
-        entries = enumerate(_entries(owner, "nodes"))
-        read = (self._node(entry, place.at("nodes", index)) for index, entry in entries)
+        written = enumerate(entries(owner, "nodes"))
+        read = (self._node(entry, place.at("nodes", index)) for index, entry in written)
         nodes = {node.id: node for node in read if node}
         edges: dict[Edge, None] = {}
-        for index, entry in enumerate(_entries(owner, "edges")):
+        for index, entry in enumerate(entries(owner, "edges")):
             if edge := self._edge(entry, place.at("edges", index), nodes):
                 edges[edge] = None
         if not isinstance(owner.get("edges"), list) and _may_mean_edges(owner):
