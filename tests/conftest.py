@@ -6,6 +6,7 @@ from django.db import connection
 pytest_plugins = [
     "tests.support.dns",
     "tests.support.fixtures",
+    "tests.support.world",
 ]
 
 REAL_PROCESS_FIXTURES = {"stack", "embedded", "browser"}

@@ -45,3 +45,9 @@ class OverBudgetError(EzFlowError):
     def __init__(self, message: str, retry_after: int) -> None:
         super().__init__("budget_exceeded", message)
         self.retry_after = retry_after
+
+
+class UnreadableError(EzFlowError):
+    """Stored data can't be decrypted. It is left as it is, since its key may come back."""
+
+    status = 503

@@ -13,18 +13,12 @@ from django.conf import settings
 from django.db import models
 
 from workflows.definition.values import Json, to_json
-from workflows.errors import EzFlowError
+from workflows.errors import UnreadableError
 
 # A sealed value is: format (1 byte), key id (4), nonce (12), ciphertext with its tag.
 _FORMAT = b"\x01"
 _HEADER_END = 5
 _NONCE_END = 17
-
-
-class UnreadableError(EzFlowError):
-    """Stored data can't be decrypted. It is left as it is, since its key may come back."""
-
-    status = 503
 
 
 @cache

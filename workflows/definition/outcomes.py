@@ -46,6 +46,8 @@ class Pause:
 
     kind: str
     deadline: datetime
+    # How the step ends if nobody answers.
+    at_deadline: Done | Failed
     # Encrypted. Whatever the kind needs in order to ask, and later to answer.
     data: dict[str, Json] = field(default_factory=dict)
     # Searchable, so stored as plain text.

@@ -1,6 +1,7 @@
 """Run data: JSON values, their limits, and the one way they are written as text."""
 
 import json
+import re
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
@@ -11,6 +12,8 @@ Json: TypeAlias = Any
 MAX_VALUE_BYTES = 1024 * 1024
 MAX_PAYLOAD_BYTES = 64 * 1024
 MAX_DEPTH = 64
+
+_UNSTORABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 def to_json(value: Json) -> str:
@@ -49,3 +52,8 @@ def _nests_too_deep(value: Json) -> bool:
 def format_time(moment: datetime) -> str:
     """The form of every time in outputs and API answers: `2027-01-05T09:30:00.250Z`."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def is_plain_text(text: str) -> bool:
+    """Whether it can be a searchable column: no control characters or lone surrogates."""
+    return not _UNSTORABLE.search(text)

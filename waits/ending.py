@@ -1,0 +1,83 @@
+"""Ending waits. Answers, timeouts and withdrawals all pass one conditional update, so one wins."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from waits.kinds import wait_kind
+from waits.models import CommWaitPool
+from workflows.definition.outcomes import Ending
+from workflows.engine.ledger import Ledger, locked
+from workflows.engine.stopping import drop_effects, withdraw
+from workflows.errors import ConflictError
+
+Outcome = CommWaitPool.Outcome
+
+
+class WaitEndedError(ConflictError):
+    def __init__(self) -> None:
+        super().__init__("wait_ended", "This wait has already ended.")
+
+
+def answerable() -> QuerySet[CommWaitPool]:
+    """The waits that would take an answer now. For showing; to act, use `answering`."""
+    return CommWaitPool.objects.filter(
+        already_executed=False, closes_at__gt=timezone.now(), job__epoch=F("workflow__epoch")
+    )
+
+
+def open_waits(ledger: Ledger, waits: QuerySet[CommWaitPool]) -> list[CommWaitPool]:
+    """Those of `waits` that have not ended, read under the lock, each with its locked Job."""
+    found = list(waits.filter(already_executed=False))
+    for wait in found:
+        wait.job = ledger.jobs[wait.job_id]
+    return found
+
+
+@contextmanager
+def answering(wait: CommWaitPool) -> Iterator[tuple[Ledger, CommWaitPool]]:
+    """The wait under its Job's lock, if it still takes an answer; else `WaitEndedError`."""
+    with locked([wait.job_id]) as ledger:
+        current = open_waits(ledger, CommWaitPool.objects.filter(id=wait.id))
+        if not (current and current[0].job.is_live and current[0].takes_answers_at(ledger.now)):
+            raise WaitEndedError
+        yield ledger, current[0]
+
+
+def end_waits(
+    ledger: Ledger, endings: Sequence[tuple[CommWaitPool, Ending]], outcome: Outcome
+) -> None:
+    """End open waits, no two of them rivals, and settle their steps. Their rivals are withdrawn."""
+    waits = [wait for wait, _ in endings]
+    _mark_ended(ledger, waits, outcome)
+    if asking := [wait for wait in waits if wait_kind(wait.kind).has_effects]:
+        drop_effects({wait.job_id for wait in asking}, [wait.step_id for wait in asking])
+    for wait, ending in endings:
+        ledger.settle(wait.job, wait, ending)
+        wait_kind(wait.kind).ended(ledger, wait, ending)
+    if racing := [wait for wait in waits if wait.group]:
+        job_ids = {wait.job_id for wait in racing}
+        rivals = CommWaitPool.objects.filter(
+            job_id__in=job_ids, group__in=[wait.group for wait in racing], already_executed=False
+        )
+        withdraw(ledger, job_ids, "lost_race", list(rivals.values_list("step_id", flat=True)))
+
+
+def withdraw_waits(ledger: Ledger, waits: Sequence[CommWaitPool], reason: str) -> None:
+    """For the engine, which cancels their steps and drops their effects itself."""
+    _mark_ended(ledger, waits, Outcome.WITHDRAWN)
+    for wait in waits:
+        ledger.note(wait.job, "wait_withdrawn", wait, reason=reason)
+        wait_kind(wait.kind).ended(ledger, wait, reason)
+
+
+def _mark_ended(ledger: Ledger, waits: Sequence[CommWaitPool], outcome: Outcome) -> None:
+    ledger.flush()
+    ended = {"already_executed": True, "outcome": outcome, "ended_at": ledger.now, "due_at": None}
+    still_open = CommWaitPool.objects.filter(id__in=[w.id for w in waits], already_executed=False)
+    if still_open.update(**ended) != len(waits):
+        raise WaitEndedError
+    for wait in waits:
+        vars(wait).update(ended)

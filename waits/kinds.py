@@ -1,0 +1,44 @@
+"""What differs between kinds of wait, once the wait is a row. A `Pause` names its kind."""
+
+from collections.abc import Mapping, Sequence
+from uuid import UUID
+
+from waits.models import CommWaitPool
+from workflows.definition.outcomes import Done, Ending, Failed
+from workflows.definition.values import Json
+from workflows.engine.ledger import Ledger
+
+
+class WaitKind:
+    """As it stands, a wait that only its deadline ends. Hooks run under the Job's lock."""
+
+    # It queues effects, which are to be dropped when it ends.
+    has_effects = False
+
+    def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
+        """Add the rows and effects that ask for an answer. The wait itself is not flushed yet."""
+
+    def at_deadline(self, wait: CommWaitPool) -> Ending:
+        stored = wait.data["atDeadline"]
+        if "code" in stored:
+            return Failed(**stored)
+        return Done(stored["output"], tuple(stored["labels"]))
+
+    def ended(self, ledger: Ledger, wait: CommWaitPool, ending: Ending | str) -> None:
+        """`ending` is how its step ends or, if the wait was withdrawn, the reason."""
+
+    def describe(self, waits: Sequence[CommWaitPool]) -> Mapping[UUID, dict[str, Json]]:
+        """More for the API to show of each wait, by its id."""
+        return {}
+
+
+_kinds: dict[str, WaitKind] = {"delay": WaitKind()}
+
+
+def register_wait_kind(name: str, kind: WaitKind) -> None:
+    if _kinds.setdefault(name, kind) is not kind:
+        raise ValueError(f"The wait kind {name} is registered twice.")
+
+
+def wait_kind(name: str) -> WaitKind:
+    return _kinds[name]

@@ -1,0 +1,3 @@
+from waits.models.pool import CommWaitPool
+
+__all__ = ["CommWaitPool"]

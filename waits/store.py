@@ -1,0 +1,107 @@
+"""This app's side of the engine's wait protocol."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from uuid import UUID
+
+from waits.deadlines import DEADLINES
+from waits.ending import open_waits, withdraw_waits
+from waits.kinds import wait_kind
+from waits.models import CommWaitPool
+from workflows.definition.values import Json, format_time
+from workflows.engine.ledger import Ledger
+from workflows.engine.nudges import nudge
+from workflows.engine.records import Writes
+from workflows.engine.waiting import register_wait_store
+from workflows.models import Job
+
+
+class PoolStore:
+    def write(self, ledger: Ledger, job: Job, writes: Writes) -> None:
+        waits = [_new_wait(ledger, job, writes, step_id) for step_id in writes.pauses]
+        earliest: dict[UUID, datetime] = {}
+        for wait in sorted(waits, key=lambda wait: wait.expires_at):
+            closes_at = earliest.setdefault(wait.group or wait.id, wait.expires_at)
+            wait.closes_at = wait.due_at = closes_at
+        for wait in waits:
+            ledger.add(wait)
+            deadline = format_time(wait.expires_at)
+            ledger.note(job, "wait_started", wait, waitId=str(wait.id), expiresAt=deadline)
+            wait_kind(wait.kind).opened(ledger, wait)
+        nudge(DEADLINES, min(earliest.values()))
+
+    def withdraw(
+        self,
+        ledger: Ledger,
+        job_ids: Collection[UUID],
+        step_ids: Collection[UUID] | None,
+        reason: str,
+    ) -> None:
+        waits = CommWaitPool.objects.filter(job_id__in=job_ids)
+        if step_ids is not None:
+            waits = waits.filter(step_id__in=step_ids)
+        withdraw_waits(ledger, open_waits(ledger, waits), reason)
+
+    def describe(self, job: Job, limit: int) -> list[Json]:
+        waits = CommWaitPool.objects.filter(job=job).order_by("created_at", "id")
+        return describe_waits(list(waits[:limit]))
+
+
+def _new_wait(ledger: Ledger, job: Job, writes: Writes, step_id: UUID) -> CommWaitPool:
+    step, pause, race = writes.begun[step_id], writes.pauses[step_id], writes.races.get(step_id)
+    wait = CommWaitPool(
+        job=job,
+        workspace_id=job.workspace_id,
+        workflow_id=job.workflow_id,
+        tracking_id=job.tracking_id,
+        mode=job.mode,
+        step_id=step_id,
+        node_id=step.node_id,
+        index=step.index,
+        kind=pause.kind,
+        communication_type=pause.communication_type,
+        event=pause.event,
+        correlation_id=pause.correlation_id,
+        created_at=ledger.now,
+        expires_at=pause.deadline,
+        group=race.group if race else None,
+        rank=race.rank if race else 0,
+    )
+    wait.data = {**pause.data, "atDeadline": vars(pause.at_deadline)}
+    return wait
+
+
+def describe_waits(waits: Sequence[CommWaitPool]) -> list[Json]:
+    """Waits as the API shows them."""
+    by_kind = defaultdict(list)
+    for wait in waits:
+        by_kind[wait.kind].append(wait)
+    more: dict[UUID, dict[str, Json]] = {}
+    for kind, alike in by_kind.items():
+        more.update(wait_kind(kind).describe(alike))
+    return [
+        {
+            "id": str(wait.id),
+            "internalCorrelationId": str(wait.internal_correlation_id),
+            "kind": wait.kind,
+            "communicationType": wait.communication_type or None,
+            "event": wait.event or None,
+            "correlationId": wait.correlation_id or None,
+            "expiresAt": format_time(wait.expires_at),
+            "alreadyExecuted": wait.already_executed,
+            "outcome": wait.outcome or None,
+            "trackingId": str(wait.tracking_id),
+            "jobId": str(wait.job_id),
+            "nodeId": wait.node_id,
+            "index": list(wait.index),
+            "workflowId": str(wait.workflow_id),
+            "createdAt": format_time(wait.created_at),
+            "endedAt": wait.ended_at and format_time(wait.ended_at),
+            **more.get(wait.id, {}),
+        }
+        for wait in waits
+    ]
+
+
+register_wait_store(PoolStore())

@@ -1,0 +1,94 @@
+"""A workspace's workflows: saving versions, and switching them on and off."""
+
+import json
+from typing import NamedTuple
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from workflows.definition.checks import Fault, check_definition
+from workflows.definition.values import Json, is_plain_text, to_json
+from workflows.engine.nudges import DISABLED, nudge
+from workflows.errors import InvalidError, NotFoundError
+from workflows.models import Workflow, WorkflowVersion
+from workflows.workspaces.models import Workspace
+
+
+class Saved(NamedTuple):
+    workflow: Workflow
+    version: WorkflowVersion
+    # The workflow is new, rather than changed or the same.
+    created: bool
+    warnings: list[Fault]
+
+
+def get_workflow(workspace: Workspace, slug: str) -> Workflow:
+    if is_plain_text(slug):
+        for workflow in Workflow.objects.filter(workspace=workspace, slug=slug):
+            workflow.workspace = workspace
+            return workflow
+    raise NotFoundError("workflow_not_found", f"There is no workflow {slug[:80]!r}.")
+
+
+def save_workflow(
+    workspace: Workspace,
+    source: bytes | str | dict[str, Json],
+    *,
+    slug: str | None = None,
+    actor: str = "",
+) -> Saved:
+    """A changed definition becomes a new version. `slug`, if given, is the one it must have."""
+    checked = check_definition(source)
+    definition = checked.definition
+    if slug is not None and slug != definition.slug:
+        message = f"The definition's slug is {definition.slug!r}, but it was sent as {slug[:80]!r}."
+        raise InvalidError("slug_mismatch", message)
+    document = to_json(definition.document)
+    with transaction.atomic():
+        workflow, created = Workflow.objects.select_for_update(no_key=True).get_or_create(
+            workspace=workspace, slug=definition.slug
+        )
+        version = workflow.latest
+        if version is None or _canonical(version.document) != _canonical(document):
+            version = workflow.latest = WorkflowVersion.objects.create(
+                workflow=workflow,
+                number=version.number + 1 if version else 1,
+                document=document,
+                source=_as_text(source, document),
+                created_by=actor,
+            )
+            workflow.name = definition.name
+            workflow.save(update_fields=["latest", "name", "updated_at"])
+    return Saved(workflow, version, created, checked.warnings)
+
+
+def _canonical(document: str) -> str:
+    # Compared as text, since to Python `1` equals `true`.
+    return json.dumps(json.loads(document), sort_keys=True)
+
+
+def _as_text(source: bytes | str | dict[str, Json], document: str) -> str:
+    if isinstance(source, bytes):
+        return source.decode("utf-8-sig")
+    return source if isinstance(source, str) else document
+
+
+def disable_workflow(workflow: Workflow) -> None:
+    """Refuse new Jobs, and stop the unfinished ones at this instant."""
+    _set_state(workflow, Workflow.State.DISABLED, epoch=F("epoch") + 1, due_at=timezone.now())
+    nudge(DISABLED)
+
+
+def drain_workflow(workflow: Workflow) -> None:
+    """Refuse new Jobs, and let the unfinished ones go on."""
+    _set_state(workflow, Workflow.State.DRAINING)
+
+
+def enable_workflow(workflow: Workflow) -> None:
+    _set_state(workflow, Workflow.State.ENABLED)
+
+
+def _set_state(workflow: Workflow, state: Workflow.State, **more: object) -> None:
+    Workflow.objects.filter(id=workflow.id).update(state=state, updated_at=timezone.now(), **more)
+    workflow.refresh_from_db()

@@ -1,0 +1,194 @@
+"""The pure heart of a turn: (definition, state, settled steps) -> (state, things to write)."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from workflows.definition.graph import Definition, Graph
+from workflows.definition.node import Directory, Node
+from workflows.definition.outcomes import ERROR, Call, Failed, Outcome, Pause
+from workflows.definition.resolving import resolve
+from workflows.engine.frames import Frame
+from workflows.engine.records import Race, Reader, StepRecord, Writes
+from workflows.engine.state import Mark, State, StepStatus
+from workflows.errors import EzFlowError, UnreadableError
+
+MAX_STEPS = 200_000
+# A longer output stays out of the snapshot.
+MAX_INLINE_OUTPUT = 512
+
+
+def first_state(definition: Definition) -> State:
+    state = State(format=1)
+    state.ready.extend((node_id, ()) for node_id in definition.graph.starts)
+    return state
+
+
+def advance(
+    definition: Definition,
+    state: State,
+    settled: Iterable[StepRecord],
+    reader: Reader,
+    now: datetime,
+    may_go_on: Callable[[], bool],
+) -> Writes:
+    """Changes `state` in place. Runs nodes until none is ready or `may_go_on` says to stop."""
+    turn = Advance(definition, state, reader, now)
+    for step in settled:
+        if not turn.writes.fatal:
+            turn.take_in(step)
+    while state.ready and not turn.writes.fatal:
+        turn.run_next()
+        if not may_go_on():
+            break
+    return turn.writes
+
+
+@dataclass(slots=True)
+class _Run:
+    """The `StepRun` that a node is given."""
+
+    definition: Definition
+    graph: Graph
+    now: datetime
+    step_id: UUID
+    index: tuple[int, ...]
+    variables: Mapping[str, Any]
+    directory: Directory
+
+
+class Advance:
+    def __init__(self, definition: Definition, state: State, reader: Reader, now: datetime) -> None:
+        self.state, self.now = state, now
+        self.writes = Writes()
+        self.root = Frame(definition, reader, self.writes, definition.graph, state.root)
+
+    def take_in(self, step: StepRecord) -> None:
+        self.writes.taken_in.append(step.step_id)
+        frame = self.root.find(step.node_id, step.index)
+        # A call that was withdrawn as it ran reports back to an item that is gone.
+        if frame:
+            self.end(frame, step)
+
+    def run_next(self) -> None:
+        node_id, index = self.state.ready.popleft()
+        frame = self.root.find(node_id, index)
+        if frame is None or node_id in frame.scope.marks:
+            return
+        if self.state.steps_begun >= MAX_STEPS:
+            self.state.ready.appendleft((node_id, index))
+            self.writes.fatal = StepRecord(frame.step_id(node_id), node_id, index)
+            self.writes.fatal.end(Failed("too_many_steps", f"A Job may run {MAX_STEPS:,} steps."))
+        elif not _is_reached(frame, frame.graph.nodes[node_id]):
+            self.end(frame, self._begin(frame, node_id, "skipped"))
+        elif rivals := _rivals(frame.graph, node_id):
+            self._race(frame, rivals)
+        else:
+            self._run(frame, node_id)
+
+    def end(self, frame: Frame, step: StepRecord) -> None:
+        """Carry on from a step that has ended, in whatever way."""
+        if step.error and ERROR not in frame.graph.labels(step.node_id):
+            # The state stays as it is, with this step open, for a retry to pick up.
+            self.writes.fatal = step
+            self._drop_unwritten([*self.writes.calls, *self.writes.pauses])
+            return
+        if step.status != "skipped":
+            for rival in _rivals(frame.graph, step.node_id):
+                if rival != step.node_id:
+                    self._lose(frame, rival)
+        text = step.visible_text
+        small = text if text and len(text) <= MAX_INLINE_OUTPUT else None
+        self._settle_edges(frame, step.node_id, Mark(step.status, step.labels, small))
+        if frame.scope.ended == len(frame.graph.nodes):
+            self.writes.completed = True
+
+    def _begin(self, frame: Frame, node_id: str, status: StepStatus = "running") -> StepRecord:
+        self.state.steps_begun += 1
+        step_id = frame.step_id(node_id)
+        step = StepRecord(step_id, node_id, frame.index, status, self.state.steps_begun)
+        self.writes.begun[step_id] = step
+        frame.scope.marks[node_id] = Mark("running")
+        return step
+
+    def _run(self, frame: Frame, node_id: str) -> StepRecord:
+        step = self._begin(frame, node_id)
+        outcome = self._outcome(frame, step)
+        if isinstance(outcome, Call):
+            self.writes.calls[step.step_id] = outcome
+        elif isinstance(outcome, Pause):
+            step.status = frame.scope.marks[node_id].status = "waiting"
+            self.writes.pauses[step.step_id] = outcome
+        else:
+            step.end(outcome)
+            self.end(frame, step)
+        return step
+
+    def _outcome(self, frame: Frame, step: StepRecord) -> Outcome:
+        node, variables = frame.graph.nodes[step.node_id], frame.variables()
+        run = _Run(
+            frame.definition,
+            frame.graph,
+            self.now,
+            step.step_id,
+            frame.index,
+            variables,
+            frame.reader.directory,
+        )
+        try:
+            if own := node.local_variables(run):
+                variables = ChainMap(dict(own), variables)  # type: ignore[arg-type]
+            node, step.input = resolve(node, variables)
+            return node.run(run)
+        except UnreadableError:
+            raise  # Not the step's fault: the Job is kept until its key is back.
+        except EzFlowError as error:
+            return Failed(error.code, error.message)
+
+    def _race(self, frame: Frame, rivals: list[str]) -> None:
+        """Rivals begin in one turn, whatever its budget, so none can end before all are open."""
+        group = frame.step_id(frame.graph.incoming[rivals[0]][0].source)
+        for rank, node_id in enumerate(rivals):
+            step = self._run(frame, node_id)
+            if step.status != "waiting":
+                return
+            self.writes.races[step.step_id] = Race(group, rank)
+
+    def _lose(self, frame: Frame, node_id: str) -> None:
+        """Settling the winner has withdrawn the rivals that were stored; these follow no edge."""
+        if node_id not in frame.scope.marks:
+            self._begin(frame, node_id, "cancelled")
+        self._drop_unwritten([frame.step_id(node_id)])
+        self._settle_edges(frame, node_id, Mark("cancelled"))
+
+    def _drop_unwritten(self, step_ids: list[UUID]) -> None:
+        for step_id in step_ids:
+            if self.writes.calls.pop(step_id, None) or self.writes.pauses.pop(step_id, None):
+                self.writes.begun[step_id].status = "cancelled"
+
+    def _settle_edges(self, frame: Frame, node_id: str, mark: Mark) -> None:
+        marks = frame.scope.marks
+        marks.pop(node_id, None)
+        marks[node_id] = mark
+        frame.scope.ended += 1
+        for target in dict.fromkeys(edge.target for edge in frame.graph.outgoing[node_id]):
+            sources = (marks.get(edge.source) for edge in frame.graph.incoming[target])
+            if all(source and not source.is_open for source in sources):
+                self.state.ready.append((target, frame.index))
+
+
+def _is_reached(frame: Frame, node: Node) -> bool:
+    marks = frame.scope.marks
+    taken = [edge.label in marks[edge.source].labels for edge in frame.graph.incoming[node.id]]
+    return all(taken) if node.join == "all" or not taken else any(taken)
+
+
+def _rivals(graph: Graph, node_id: str) -> list[str]:
+    """The waits that race with this one, itself included, as listed."""
+    for edge in graph.incoming[node_id]:
+        if graph.nodes[edge.source].races and edge.label != ERROR:
+            return [out.target for out in graph.outgoing[edge.source] if out.label != ERROR]
+    return []

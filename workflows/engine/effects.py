@@ -1,0 +1,210 @@
+"""Effects: work that touches the outside. Claimed under a lease, and run outside any transaction.
+
+An effect runs at least once, always under the same idempotency key. Only the worker that still
+holds the claim may record a result.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum, auto
+from uuid import uuid4
+
+from django.db import transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from workflows.definition.outcomes import Done, Failed
+from workflows.definition.values import Json
+from workflows.engine.chores import BATCH
+from workflows.engine.faults import report, together_or_singly
+from workflows.engine.ledger import Ledger, locked
+from workflows.engine.nudges import EFFECTS, nudge
+from workflows.errors import EzFlowError, UnreadableError
+from workflows.models import Effect, Job
+
+LEASE = timedelta(seconds=30)
+_MAX_BACKOFF = timedelta(days=1)
+
+
+class Trouble(Enum):
+    """What a failed attempt says about trying again."""
+
+    # It surely did not act: no connection, or 429.
+    UNSENT = auto()
+    # The other side reported a fault that may pass, such as a 503.
+    PASSING = auto()
+    # It was cut off, so nobody knows whether it acted.
+    CUT_OFF = auto()
+    PERMANENT = auto()
+
+
+class EffectError(Exception):
+    def __init__(self, trouble: Trouble, code: str, message: str, retry_after: float = 0) -> None:
+        super().__init__(code)
+        self.trouble, self.code, self.message = trouble, code, message
+        self.retry_after = retry_after
+
+
+class EffectKind:
+    """The defaults suit a step's own call. The hooks run under the Job's lock, with no I/O."""
+
+    def perform(self, effect: Effect) -> Json:
+        """Act. Raise `EffectError` on failure; any other `EzFlowError` is a permanent one."""
+        raise NotImplementedError
+
+    def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
+        ledger.settle(effect.job, effect, Done(result))
+
+    def will_retry(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
+        ledger.note(effect.job, "attempt_failed", effect, attempt=effect.attempt, **vars(error))
+
+    def failed(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
+        """There will be no further attempt."""
+        ledger.settle(effect.job, effect, error)
+
+
+_kinds: dict[str, EffectKind] = {}
+
+
+def register_effect(name: str, kind: EffectKind) -> None:
+    if _kinds.setdefault(name, kind) is not kind:
+        raise ValueError(f"The effect {name} is registered twice.")
+
+
+@dataclass
+class Attempt:
+    effect: Effect
+    result: Json = None
+    error: EffectError | None = None
+    # Its data could not be decrypted, so it is kept for when the key is back.
+    postponed: bool = False
+
+
+def claim(limit: int) -> list[Attempt]:
+    """Due effects, now ours. One whose lease had lapsed comes with its error and is not to run."""
+    now, token = timezone.now(), uuid4()
+    may_run = Q(job__epoch=F("job__workflow__epoch")) | Q(cleanup=True) | Q(claim__isnull=False)
+    due = Effect.objects.filter(may_run, due_at__lte=now).order_by("due_at")
+    due = due.select_related("job").defer("job__sealed_start")
+    with transaction.atomic():
+        effects = list(due.select_for_update(of=("self",), skip_locked=True)[:limit])
+        fresh = [effect.id for effect in effects if not effect.claim]
+        lapsed = [effect.id for effect in effects if effect.claim]
+        lease = {"claim": token, "due_at": now + LEASE}
+        Effect.objects.filter(id__in=fresh).update(**lease, attempt=F("attempt") + 1)
+        Effect.objects.filter(id__in=lapsed).update(**lease)
+    attempts = [Attempt(effect) for effect in effects]
+    for attempt in attempts:
+        if attempt.effect.claim:
+            attempt.error = EffectError(Trouble.CUT_OFF, "worker_lost", "Its worker was lost.")
+        else:
+            attempt.effect.attempt += 1
+        attempt.effect.claim = token
+    return attempts
+
+
+def renew(effects: Collection[Effect]) -> None:
+    ours = Effect.objects.filter(
+        id__in=[effect.id for effect in effects], claim__in={effect.claim for effect in effects}
+    )
+    with transaction.atomic():
+        # Waiting for a row here, without its Job's lock, could deadlock.
+        ids = list(ours.select_for_update(skip_locked=True).values_list("id", flat=True))
+        Effect.objects.filter(id__in=ids).update(due_at=timezone.now() + LEASE)
+
+
+def perform(attempt: Attempt) -> Attempt:
+    effect = attempt.effect
+    if attempt.error:
+        return attempt
+    try:
+        attempt.result = _kinds[effect.kind].perform(effect)
+    except EffectError as error:
+        attempt.error = error
+    except UnreadableError as error:
+        report(f"The effect {effect.kind}", error, effect.job_id)
+        attempt.postponed = True
+    except EzFlowError as error:
+        attempt.error = EffectError(Trouble.PERMANENT, error.code, error.message)
+    except Exception as error:
+        fault = report(f"The effect {effect.kind}", error, effect.job_id)
+        attempt.error = EffectError(Trouble.CUT_OFF, fault.code, fault.message)
+    return attempt
+
+
+def record(attempts: list[Attempt]) -> None:
+    """An attempt that can't be recorded is left to its lease."""
+    together_or_singly(
+        attempts, _record, lambda bad, error: report("Recording", error, bad.effect.job_id)
+    )
+
+
+def run_effects() -> int:
+    """One batch on this thread, where a worker's dispatcher would use many."""
+    attempts = claim(BATCH)
+    if attempts:
+        record([perform(attempt) for attempt in attempts])
+    return len(attempts)
+
+
+def _record(attempts: list[Attempt]) -> None:
+    with locked({attempt.effect.job_id for attempt in attempts}) as ledger:
+        rows = Effect.objects.filter(id__in=[attempt.effect.id for attempt in attempts])
+        stored = rows.select_for_update().values_list("id", "claim", "withdrawn")
+        withdrawn = {(effect_id, token): flag for effect_id, token, flag in stored}
+        over = []
+        for attempt in attempts:
+            effect = attempt.effect
+            # The fence: a worker that lost its lease has no say.
+            if (effect.id, effect.claim) not in withdrawn:
+                continue
+            effect.job = ledger.jobs[effect.job_id]
+            effect.withdrawn = withdrawn[effect.id, effect.claim]
+            if _conclude(ledger, effect.job, attempt):
+                over.append(effect.id)
+        Effect.objects.filter(id__in=over).delete()
+
+
+def _conclude(ledger: Ledger, job: Job, attempt: Attempt) -> bool:
+    """Whether the effect is over."""
+    effect, error = attempt.effect, attempt.error
+    if attempt.postponed:
+        # Under a lease that nobody holds, a withdrawn effect is concluded when that lapses.
+        if not effect.withdrawn:
+            _release(effect, attempt=effect.attempt - 1)
+        return False
+    kind = _kinds[effect.kind]
+    if error is None:
+        kind.succeeded(ledger, effect, attempt.result)
+        return True
+    if not _may_retry(effect, error.trouble):
+        kind.failed(ledger, effect, _final(effect, error))
+        return True
+    seconds = max(effect.backoff_seconds * 2 ** min(effect.attempt - 1, 32), error.retry_after)
+    due_at = ledger.now + timedelta(seconds=min(seconds, _MAX_BACKOFF.total_seconds()))
+    _release(effect, due_at=due_at)
+    nudge(EFFECTS, due_at)
+    kind.will_retry(ledger, effect, Failed(error.code, error.message))
+    return False
+
+
+def _release(effect: Effect, **values: object) -> None:
+    # Another result in this batch may have ended the step, and withdrawn this effect with it.
+    row = Effect.objects.filter(id=effect.id)
+    if not row.filter(withdrawn=False).update(claim=None, **values):
+        row.delete()
+
+
+def _may_retry(effect: Effect, trouble: Trouble) -> bool:
+    if effect.withdrawn or effect.attempt >= effect.max_attempts or trouble is Trouble.PERMANENT:
+        return False
+    return effect.repeatable or trouble is Trouble.UNSENT
+
+
+def _final(effect: Effect, error: EffectError) -> Failed:
+    if error.trouble is Trouble.CUT_OFF and not effect.repeatable:
+        advice = "It may or may not have acted, so it was not repeated."
+        return Failed("outcome_unknown", f"{error.message} {advice}")
+    tries = f" (after {effect.attempt} attempts)" if effect.attempt > 1 else ""
+    return Failed(error.code, error.message + tries)

@@ -1,0 +1,201 @@
+"""Starting, finding, cancelling and erasing Jobs."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db import IntegrityError, connection, transaction
+from django.utils import timezone
+
+from workflows.catalog import get_workflow
+from workflows.definition.values import Json, checked_json, is_plain_text
+from workflows.engine.ledger import Ledger, locked
+from workflows.engine.nudges import TURNS, nudge
+from workflows.engine.stopping import fail_disabled, finish
+from workflows.errors import (
+    ConflictError,
+    InvalidError,
+    MismatchError,
+    NotFoundError,
+)
+from workflows.models import MAX_KEY_LENGTH, Effect, Job, Workflow
+from workflows.workspaces.budget import spend
+from workflows.workspaces.models import Workspace
+
+
+class Started(NamedTuple):
+    job: Job
+    # False for a repeat of an idempotency key.
+    created: bool
+
+
+def start_job(
+    workspace: Workspace,
+    mode: str,
+    slug: str,
+    *,
+    input: Json = None,
+    context: Json = None,
+    session: str | None = None,
+    idempotency_key: str | None = None,
+    actor: str = "",
+) -> Started:
+    """Only inserts a row, so it may be called inside the caller's transaction."""
+    job = new_job(get_workflow(workspace, slug), mode, input, context, session, actor)
+    if idempotency_key is not None:
+        key = checked_key(idempotency_key, "The idempotency key")
+        job.idempotency_digest = hashlib.sha256(key.encode()).hexdigest()
+    # A repeat gets its Job even if a new start would now be refused, and costs no budget.
+    if earlier := _repeated(job):
+        return Started(earlier, created=False)
+    refuse_unless_enabled(job.workflow)
+    if session is not None:
+        refuse_if_session_taken(job)
+    spend(workspace)
+    try:
+        with transaction.atomic() if connection.in_atomic_block else nullcontext():
+            job.save(force_insert=True)
+    except IntegrityError:
+        if earlier := _repeated(job):
+            return Started(earlier, created=False)
+        refuse_if_session_taken(job)
+        raise ConflictError("session_taken", f"Session {job.session!r} was in use.") from None
+    nudge(TURNS)
+    return Started(job, created=True)
+
+
+def new_job(
+    workflow: Workflow, mode: str, input: Json, context: Json, session: str | None, actor: str
+) -> Job:
+    """Checked, sealed and due, but not saved."""
+    start = {"input": {} if input is None else input, "context": {} if context is None else context}
+    if not isinstance(start["context"], dict):
+        raise InvalidError("invalid_context", "The Job's context must be an object.")
+    for name, value in start.items():
+        checked_json(value, f"The Job's {name}")
+    now = timezone.now()
+    job = Job(
+        workspace_id=workflow.workspace_id,
+        workflow=workflow,
+        version_id=workflow.latest_id,
+        epoch=workflow.epoch,
+        mode=mode,
+        started_by=actor[:MAX_KEY_LENGTH],
+        created_at=now,
+        due_at=now,
+    )
+    job.session = str(job.tracking_id) if session is None else checked_key(session, "The session")
+    job.start = start
+    return job
+
+
+def checked_key(key: object, what: str) -> str:
+    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH or not is_plain_text(key):
+        rule = f"text of 1 to {MAX_KEY_LENGTH} characters, with no control characters"
+        raise InvalidError("invalid_key", f"{what} must be {rule}.")
+    return key
+
+
+def refuse_unless_enabled(workflow: Workflow) -> None:
+    if workflow.state != Workflow.State.ENABLED:
+        message = f"Workflow {workflow.slug!r} is {workflow.state}, so it takes no new Jobs."
+        raise ConflictError(f"workflow_{workflow.state}", message)
+
+
+def refuse_if_session_taken(job: Job) -> None:
+    holders = Job.objects.filter(
+        workflow_id=job.workflow_id, mode=job.mode, session=job.session, finished_at=None
+    )
+    for holder in holders.values_list("id", flat=True):
+        message = f"Session {job.session!r} already has the unfinished Job {holder}."
+        raise ConflictError("session_taken", message, jobId=str(holder))
+
+
+def _repeated(job: Job) -> Job | None:
+    if not job.idempotency_digest:
+        return None
+    same_key = Job.objects.exclude(idempotency_digest="").filter(
+        workflow_id=job.workflow_id, mode=job.mode, idempotency_digest=job.idempotency_digest
+    )
+    for earlier in same_key:
+        if earlier.start != job.start or _given_session(earlier) != _given_session(job):
+            message = f"This idempotency key started Job {earlier.id}, with a different body."
+            raise MismatchError("idempotency_key_reused", message, jobId=str(earlier.id))
+        earlier.workflow = job.workflow
+        return earlier
+    return None
+
+
+def _given_session(job: Job) -> str | None:
+    return None if job.session == str(job.tracking_id) else job.session
+
+
+def get_job(workspace: Workspace, mode: str, job_id: UUID | str) -> Job:
+    jobs = Job.objects.filter(workspace=workspace, mode=mode).select_related("workflow")
+    try:
+        return jobs.defer("sealed_start").get(id=UUID(str(job_id)))
+    except (ValueError, Job.DoesNotExist):
+        raise _not_found(job_id) from None
+
+
+def job_of_session(workspace: Workspace, mode: str, session: str, slug: str | None = None) -> Job:
+    """The one unfinished Job that a session, and perhaps a workflow, means."""
+    session = checked_key(session, "The session")
+    jobs = Job.objects.filter(workspace=workspace, mode=mode, session=session, finished_at=None)
+    if slug is not None:
+        jobs = jobs.filter(workflow=get_workflow(workspace, slug))
+    found = list(jobs.select_related("workflow").defer("sealed_start")[:10])
+    if not found:
+        raise NotFoundError("job_not_found", f"Session {session!r} has no unfinished Job.")
+    if len(found) > 1:
+        slugs = ", ".join(sorted(job.workflow.slug for job in found))
+        message = (
+            f"Session {session!r} has a Job in each of {slugs}. Say which `workflow` is meant."
+        )
+        raise ConflictError("session_ambiguous", message)
+    return found[0]
+
+
+@contextmanager
+def locked_job(job: Job) -> Iterator[tuple[Ledger, Job]]:
+    """The Job as it is under its lock. Afterwards `job` shows what was committed."""
+    with locked([job.id]) as ledger:
+        if job.id not in ledger.jobs:
+            raise _not_found(job.id)
+        fail_disabled(ledger)
+        yield ledger, ledger.jobs[job.id]
+    job.refresh_from_db(fields=_CHANGING)
+
+
+_CHANGING = ["status", "finished_at", "due_at", "error_code", "error_node", "sealed_error_message"]
+
+
+def cancel_job(job: Job, *, actor: str = "") -> None:
+    """Cancelling twice is cancelling once."""
+    with locked_job(job) as (ledger, current):
+        if current.finished_at is None:
+            finish(ledger, [current], Job.Status.CANCELLED, actor=actor)
+    if job.status != Job.Status.CANCELLED:
+        raise ConflictError("job_finished", f"Job {job.id} is already {job.status}.")
+
+
+def delete_job(job: Job) -> None:
+    """Erase a finished Job and everything that it stored."""
+    with locked([job.id]) as ledger:
+        fail_disabled(ledger)
+        ledger.flush()
+        for current in ledger.jobs.values():
+            if current.finished_at is None:
+                raise ConflictError(
+                    "job_unfinished", f"Job {job.id} is unfinished. Cancel it first."
+                )
+            if Effect.objects.filter(job=current).exists():
+                message = f"Job {job.id} still has a call or a clean-up under way. Try again soon."
+                raise ConflictError("job_busy", message)
+            Job.objects.filter(id=job.id).delete()
+
+
+def _not_found(job_id: object) -> NotFoundError:
+    return NotFoundError("job_not_found", f"There is no Job {str(job_id)[:80]!r}.")

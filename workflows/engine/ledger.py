@@ -1,0 +1,170 @@
+"""The one way to change a Job: lock it, read the clock, and write in bulk at the end."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, Protocol
+from uuid import UUID
+
+from django.db import models, transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from workflows.definition.outcomes import Call, Ending
+from workflows.definition.values import Json
+from workflows.engine.bulk import update_rows
+from workflows.engine.nudges import EFFECTS, TURNS, nudge
+from workflows.engine.records import StepRecord
+from workflows.engine.state import Index
+from workflows.ids import new_id
+from workflows.models import MAX_KEY_LENGTH, Effect, HistoryEntry, Job, Step
+
+_ENDING_FIELDS = ("status", "labels", "sealed_output", "sealed_error", "finished_at", "pending")
+
+
+class StepPlace(Protocol):
+    """Anything that names a step: a wait, an effect or a step's record."""
+
+    @property
+    def step_id(self) -> UUID: ...
+    @property
+    def node_id(self) -> str: ...
+    @property
+    def index(self) -> Index: ...
+
+
+class Ledger:
+    """Locked Jobs, the time at which they were locked, and the writes to make before commit."""
+
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        self.jobs = {job.id: job for job in jobs}
+        self.now = timezone.now()
+        self._inserts: dict[type[models.Model], list[models.Model]] = defaultdict(list)
+        self._updates: dict[tuple[type[models.Model], object], dict[str, Any]] = {}
+
+    def add(self, row: models.Model) -> None:
+        self._inserts[type(row)].append(row)
+
+    def change(self, row: models.Model, **values: Any) -> None:
+        """Set columns of a row that is stored, or was added, here and in the database."""
+        for name, value in values.items():
+            setattr(row, name, value)
+        self._updates.setdefault((type(row), row.pk), {"id": row.pk}).update(values)
+
+    def note(
+        self, job: Job, kind: str, step: StepPlace | None = None, /, actor: str = "", **detail: Json
+    ) -> None:
+        """Add to the Job's history."""
+        entry = HistoryEntry(job_id=job.id, at=self.now, kind=kind, actor=actor[:MAX_KEY_LENGTH])
+        if step:
+            entry.node_id, entry.index = step.node_id, step.index
+        entry.detail = detail or None
+        self.add(entry)
+
+    def dequeue(self, job: Job) -> None:
+        """A Job's history begins here, in bulk, which keeps a start down to one insert."""
+        if job.status == Job.Status.QUEUED:
+            self.change(job, status=Job.Status.RUNNING)
+            actor = job.started_by
+            self.add(HistoryEntry(job=job, at=job.created_at, kind="job_started", actor=actor))
+
+    def queue(
+        self,
+        job: Job,
+        step: StepPlace,
+        call: Call,
+        *,
+        key: UUID | None = None,
+        due_at: datetime | None = None,
+        cleanup: bool = False,
+    ) -> None:
+        """Owe an effect. Unless it is `cleanup`, it is dropped if its step ends first."""
+        effect = Effect(
+            id=key or new_id(),
+            job_id=job.id,
+            workspace_id=job.workspace_id,
+            step_id=step.step_id,
+            node_id=step.node_id,
+            index=step.index,
+            kind=call.kind,
+            due_at=due_at or self.now,
+            max_attempts=call.retry.attempts,
+            backoff_seconds=call.retry.backoff_seconds,
+            repeatable=call.retry.repeatable,
+            cleanup=cleanup,
+        )
+        effect.request = call.request
+        self.add(effect)
+
+    def settle(self, job: Job, step: StepPlace, ending: Ending) -> None:
+        """Store how an open step ended, and owe its Job a turn.
+
+        The caller must be the only one who can: it has ended the wait, or holds the effect's claim.
+        """
+        record = StepRecord(step.step_id, step.node_id, step.index)
+        record.end(ending)
+        self.end_step(job, record, pending=True)
+        if job.finished_at is None and job.due_at is None:
+            self.change(job, status=Job.Status.RUNNING, due_at=self.now)
+
+    def end_step(self, job: Job, record: StepRecord, *, pending: bool = False) -> None:
+        row = self.step_row(job, record)
+        row.pending = pending
+        self.change(row, **{name: getattr(row, name) for name in _ENDING_FIELDS})
+
+    def step_row(self, job: Job, record: StepRecord) -> Step:
+        row = Step(
+            id=record.step_id,
+            job_id=job.id,
+            position=record.position,
+            node_id=record.node_id,
+            index=record.index,
+            status=record.status,
+            labels=list(record.labels),
+            started_at=self.now,
+            finished_at=None if record.status in ("running", "waiting") else self.now,
+        )
+        row.input = record.input
+        row.seal_output(record.output_text)
+        if record.error:
+            row.error = vars(record.error)
+            self.note(job, "step_failed", record, **vars(record.error))
+        return row
+
+    def flush(self) -> None:
+        """Write what is buffered. Call it before a query that must see those writes."""
+        inserts, self._inserts = self._inserts, defaultdict(list)
+        for model, rows in inserts.items():
+            model._default_manager.bulk_create(rows, batch_size=1000)
+        alike = defaultdict(list)
+        for (model, _), values in self._updates.items():
+            alike[model, frozenset(values)].append(values)
+        self._updates = {}
+        for (model, _), changes in alike.items():
+            update_rows(model, changes)
+        if effects := inserts.get(Effect):
+            nudge(EFFECTS, min(effect.due_at for effect in effects))  # type: ignore[attr-defined]
+
+
+@contextmanager
+def locked(job_ids: Iterable[UUID]) -> Iterator[Ledger]:
+    """A transaction on these Jobs. Always lock a Job before any row that belongs to it."""
+    with locking(Job.objects.filter(id__in=list(job_ids)).order_by("id")) as ledger:
+        yield ledger
+
+
+@contextmanager
+def locking(jobs: QuerySet[Job], *, skip_locked: bool = False) -> Iterator[Ledger]:
+    """As `locked`. To avoid deadlock, either order `jobs` by id or skip the locked ones."""
+    with transaction.atomic():
+        ledger = Ledger(
+            jobs.select_for_update(no_key=True, of=("self",), skip_locked=skip_locked)
+            .annotate(current_epoch=F("workflow__epoch"))  # type: ignore[no-redef]
+            .defer("sealed_start")
+        )
+        yield ledger
+        ledger.flush()
+        # Also for a Job that was due already: a turn may have skipped it while it was locked here.
+        if owed := [job.due_at for job in ledger.jobs.values() if job.due_at]:
+            nudge(TURNS, min(owed))

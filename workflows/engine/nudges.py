@@ -1,0 +1,97 @@
+"""Telling Celery that there is work. A nudge carries no data, and the sweep covers a lost one."""
+
+import logging
+import math
+import os
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from functools import cache
+
+from celery import current_app
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+logger = logging.getLogger(__name__)
+
+TURNS = "ezflow.turns"
+EFFECTS = "ezflow.effects"
+DISABLED = "ezflow.disabled"
+
+# Work further off is left to a later sweep, so the broker holds nothing for a waiting Job.
+HORIZON = timedelta(seconds=2.5)
+# Nudges for one task that come within this many seconds become one message.
+_GAP = 0.02
+# Due times are rounded up to this, so that one message serves those that fall together.
+_TICKS_A_SECOND = 200
+
+
+def nudge(task: str, at: datetime | None = None) -> None:
+    """Once the current transaction commits, have `task` run: now, or `at` a time that is near."""
+    if settings.EZFLOW_NUDGE and (at is None or at <= timezone.now() + HORIZON):
+        transaction.on_commit(lambda: _publisher(os.getpid()).want(task, at), robust=True)
+
+
+class _Publisher:
+    """Publishes on a thread of its own, so that a slow or frozen broker holds up no caller."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._wanted: set[tuple[str, float | None]] = set()
+        self._scheduled: set[tuple[str, float]] = set()
+        self._quiet_until: dict[str, float] = {}
+        self._failing = False
+        threading.Thread(target=self._run, name="ezflow-nudges", daemon=True).start()
+
+    def want(self, task: str, at: datetime | None) -> None:
+        now = time.time()
+        due = at.timestamp() if at else now
+        eta = math.ceil(due * _TICKS_A_SECOND) / _TICKS_A_SECOND if due > now else None
+        with self._changed:
+            if eta:
+                self._scheduled = {entry for entry in self._scheduled if entry[1] > now}
+                if (task, eta) in self._scheduled:
+                    return
+                self._scheduled.add((task, eta))
+            if (task, eta) not in self._wanted:
+                self._wanted.add((task, eta))
+                self._changed.notify()
+
+    def _run(self) -> None:
+        while True:
+            for task, eta in self._next():
+                self._publish(task, eta)
+
+    def _next(self) -> set[tuple[str, float | None]]:
+        with self._changed:
+            while True:
+                now = time.monotonic()
+                waits = {
+                    (task, eta): 0 if eta else self._quiet_until.get(task, 0) - now
+                    for task, eta in self._wanted
+                }
+                if due := {entry for entry, wait in waits.items() if wait <= 0}:
+                    self._wanted -= due
+                    self._quiet_until.update((task, now + _GAP) for task, eta in due if not eta)
+                    return due
+                self._changed.wait(min(waits.values(), default=None))
+
+    def _publish(self, task: str, eta: float | None) -> None:
+        at = datetime.fromtimestamp(eta, UTC) if eta else None
+        try:
+            current_app.send_task(task, eta=at, retry=False, ignore_result=True)
+        except Exception as error:
+            if not self._failing:
+                logger.warning("The broker is away (%s); work waits for it.", type(error).__name__)
+            self._failing = True
+            with self._changed:
+                self._wanted.clear()
+        else:
+            self._failing = False
+
+
+@cache
+def _publisher(_process_id: int) -> _Publisher:
+    """One a process: a thread doesn't survive a fork."""
+    return _Publisher()

@@ -1,0 +1,70 @@
+"""Taking up a failed Job again, from the step that failed."""
+
+from django.db import IntegrityError
+
+from workflows.engine.jobs import locked_job, refuse_if_session_taken
+from workflows.engine.ledger import Ledger
+from workflows.engine.records import step_id_of
+from workflows.engine.snapshots import load_states, missing_snapshot, save_states
+from workflows.engine.state import Index, Scope, State
+from workflows.engine.stopping import set_error
+from workflows.errors import ConflictError
+from workflows.models import Effect, Job, Step
+
+
+def retry_job(job: Job, *, actor: str = "") -> None:
+    """Runs the failed step, and the steps withdrawn with it, again. Results that stand are kept."""
+    try:
+        with locked_job(job) as (ledger, current):
+            _refuse_unless_retriable(current)
+            state = load_states([current]).get(current.id)
+            if state is None:
+                raise missing_snapshot(current)
+            _rewind(ledger, current, state)
+            save_states([(current, state)], ledger.now)
+            ledger.change(current, status=Job.Status.RUNNING, finished_at=None, due_at=ledger.now)
+            set_error(ledger, current, None)
+            ledger.note(current, "job_retried", actor=actor)
+    except IntegrityError:
+        raise ConflictError("session_taken", f"Session {job.session!r} is in use.") from None
+
+
+def _refuse_unless_retriable(job: Job) -> None:
+    if job.status != Job.Status.FAILED:
+        message = f"Only a FAILED Job can be retried, and Job {job.id} is {job.status}."
+        raise ConflictError("job_not_failed", message)
+    if job.epoch != job.current_epoch:
+        message = f"The workflow has been disabled since Job {job.id} began. Start a new Job."
+        raise ConflictError("workflow_disabled", message)
+    refuse_if_session_taken(job)
+
+
+def _rewind(ledger: Ledger, job: Job, state: State) -> None:
+    stopped = Step.objects.filter(job=job, status__in=["failed", "cancelled"])
+    steps = stopped.defer("sealed_input", "sealed_output").in_bulk()
+
+    def rewind(scope: Scope, index: Index) -> None:
+        for node_id, mark in list(scope.marks.items()):
+            step = steps.get(step_id_of(job.id, node_id, index)) if mark.is_open else None
+            if step is None or _is_news(step):
+                continue
+            if mark.loop:
+                ledger.change(
+                    step, status="running", finished_at=None, labels=[], sealed_error=None
+                )
+                for position, item in mark.loop.live.items():
+                    rewind(item, (*index, position))
+            else:
+                ledger.change(step, pending=False)
+                del scope.marks[node_id]
+                state.ready.append((node_id, index))
+
+    rewind(state.root, ())
+    # A call that is still running was not withdrawn after all.
+    running = Step.objects.filter(job=job, finished_at=None).values("id")
+    Effect.objects.filter(job=job, id__in=running).update(withdrawn=False)
+
+
+def _is_news(step: Step) -> bool:
+    """A call was cut off after the Job had failed. A retry must first bring that to light."""
+    return step.pending and (step.error or {}).get("code") == "outcome_unknown"

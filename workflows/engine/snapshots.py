@@ -1,0 +1,43 @@
+"""Opening and saving snapshots."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from uuid import UUID
+
+from workflows.engine.state import State
+from workflows.errors import UnreadableError
+from workflows.models import Job, ResumeWorkflowSnapshot
+
+_STATE = ResumeWorkflowSnapshot._meta.get_field("sealed_state")
+
+
+def load_states(jobs: Collection[Job]) -> dict[UUID, State]:
+    """By Job id. A Job that has had no turn has none."""
+    begun = [job.id for job in jobs if job.status != Job.Status.QUEUED]
+    rows = ResumeWorkflowSnapshot.objects.filter(job_id__in=begun)
+    return {
+        job_id: State.load(_STATE.read(sealed, job_id))
+        for job_id, sealed in rows.values_list("job_id", "sealed_state")
+    }
+
+
+def missing_snapshot(job: Job) -> UnreadableError:
+    return UnreadableError("data_corrupt", f"The snapshot of Job {job.id} is missing.")
+
+
+def save_states(states: Iterable[tuple[Job, State]], now: datetime) -> None:
+    rows = [
+        ResumeWorkflowSnapshot(
+            id=job.tracking_id,
+            job_id=job.id,
+            sealed_state=_STATE.write(state.dump(), job.id),
+            saved_at=now,
+        )
+        for job, state in states
+    ]
+    ResumeWorkflowSnapshot.objects.bulk_create(
+        rows,
+        update_conflicts=True,
+        unique_fields=["id"],
+        update_fields=["sealed_state", "saved_at"],
+    )

@@ -1,0 +1,103 @@
+"""Ending Jobs, and withdrawing what they had under way. None of it needs a readable snapshot."""
+
+from collections.abc import Collection, Sequence
+from uuid import UUID
+
+from django.utils import timezone
+
+from workflows.definition.outcomes import Failed
+from workflows.engine.chores import BATCH
+from workflows.engine.ledger import Ledger, locking
+from workflows.engine.waiting import wait_store
+from workflows.models import Effect, Job, ResumeWorkflowSnapshot, Step, Workflow
+
+DISABLED = Failed("workflow_disabled", "The workflow was disabled.")
+
+
+def set_error(ledger: Ledger, job: Job, error: Failed | None, node_id: str = "") -> None:
+    job.error_message = error and error.message
+    ledger.change(
+        job,
+        error_code=error.code if error else "",
+        error_node=node_id,
+        sealed_error_message=job.sealed_error_message,
+    )
+
+
+def finish(
+    ledger: Ledger,
+    jobs: Sequence[Job],
+    status: Job.Status,
+    error: Failed | None = None,
+    *,
+    node_id: str = "",
+    actor: str = "",
+    idle: bool = False,
+) -> None:
+    """End unfinished Jobs. `idle` says that they have no open step, which saves the search."""
+    if not jobs:
+        return
+    ids = [job.id for job in jobs]
+    for job in jobs:
+        ledger.dequeue(job)
+    if not idle:
+        withdraw(ledger, ids, "workflow_disabled" if error is DISABLED else f"job_{status.lower()}")
+    for job in jobs:
+        ledger.change(job, status=status, finished_at=ledger.now, due_at=None)
+        if error or job.error_code:
+            set_error(ledger, job, error, node_id)
+        ledger.note(job, f"job_{status.lower()}", actor=actor, **(vars(error) if error else {}))
+    # Any other ending keeps its snapshot, for a retry or a clean-up.
+    if status == Job.Status.COMPLETED:
+        ResumeWorkflowSnapshot.objects.filter(job_id__in=ids).delete()
+
+
+def withdraw(
+    ledger: Ledger, job_ids: Collection[UUID], reason: str, step_ids: Collection[UUID] | None = None
+) -> None:
+    """Cancel the open steps of these Jobs, or only those named.
+
+    A call that is running can't be taken back, so its step stays open until the result is in.
+    """
+    ledger.flush()
+    running = drop_effects(job_ids, step_ids)
+    steps = Step.objects.filter(job_id__in=job_ids, finished_at=None).exclude(id__in=running)
+    if step_ids is not None:
+        steps = steps.filter(id__in=step_ids)
+    steps.update(status=Step.Status.CANCELLED, finished_at=ledger.now)
+    wait_store().withdraw(ledger, job_ids, step_ids, reason)
+
+
+def drop_effects(job_ids: Collection[UUID], step_ids: Collection[UUID] | None) -> list[UUID]:
+    """Drop the effects that have not begun, clean-ups apart. Returns the ids of those running."""
+    effects = Effect.objects.filter(job_id__in=job_ids, cleanup=False)
+    if step_ids is not None:
+        effects = effects.filter(step_id__in=step_ids)
+    # Claiming doesn't lock the Job, so these row locks decide who was first.
+    claims = dict(effects.select_for_update().values_list("id", "claim"))
+    running = [effect_id for effect_id, claim in claims.items() if claim]
+    if len(running) < len(claims):
+        effects.filter(claim=None).delete()
+    if running:
+        effects.update(withdrawn=True)
+    return running
+
+
+def fail_disabled(ledger: Ledger) -> None:
+    """Fail those of the ledger's Jobs whose workflow was disabled under them."""
+    stale = [job for job in ledger.jobs.values() if not job.finished_at and not job.is_live]
+    finish(ledger, stale, Job.Status.FAILED, DISABLED)
+
+
+def fail_disabled_batch() -> int:
+    """They stopped at the instant of the disable; this marks them, a batch a workflow."""
+    failed = 0
+    for workflow in Workflow.objects.filter(due_at__lte=timezone.now()):
+        stale = Job.objects.filter(workflow=workflow, finished_at=None, epoch__lt=workflow.epoch)
+        with locking(stale[:BATCH], skip_locked=True) as ledger:
+            fail_disabled(ledger)
+        failed += len(ledger.jobs)
+        # A start that commits later than this is due, so its first turn fails it.
+        if not stale.exists():
+            Workflow.objects.filter(id=workflow.id, epoch=workflow.epoch).update(due_at=None)
+    return failed

@@ -1,0 +1,45 @@
+"""The sweep: every second, find whatever is owed, so that no nudge has to arrive."""
+
+import threading
+import time
+from datetime import datetime
+
+from django.db import connection
+from django.utils import timezone
+
+from workflows.engine.chores import chores
+from workflows.engine.faults import OUTAGES, logger
+from workflows.models import Heartbeat
+
+_NAME = "sweep"
+# Sweeps that queued up while the workers were away, or that come from a second beat, are skipped.
+_MIN_GAP = 0.4
+
+_sweeping = threading.Lock()
+_swept_at = float("-inf")
+
+
+def sweep() -> None:
+    for chore in chores.values():
+        chore.schedule()
+    now = timezone.now()
+    if not Heartbeat.objects.filter(name=_NAME).update(at=now):
+        Heartbeat.objects.get_or_create(name=_NAME, defaults={"at": now})
+
+
+def sweep_unless_just_done() -> None:
+    global _swept_at
+    if time.monotonic() - _swept_at < _MIN_GAP or not _sweeping.acquire(blocking=False):
+        return
+    try:
+        _swept_at = time.monotonic()
+        sweep()
+    except OUTAGES as error:
+        logger.warning("The sweep waits for the database (%s).", type(error).__name__)
+        connection.close()
+    finally:
+        _sweeping.release()
+
+
+def last_sweep() -> datetime | None:
+    return Heartbeat.objects.filter(name=_NAME).values_list("at", flat=True).first()

@@ -1,0 +1,150 @@
+"""A turn: one transaction that moves a batch of due Jobs on, with no I/O but the database.
+
+A crash is a rollback, so a Job needs no lease.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from itertools import count
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from workflows.engine.advance import advance, first_state
+from workflows.engine.chores import BATCH
+from workflows.engine.faults import OUTAGES, pause_after, report, singly
+from workflows.engine.ledger import Ledger, locked, locking
+from workflows.engine.reader import JobReader, Starts, record_of
+from workflows.engine.records import StepRecord, Writes
+from workflows.engine.snapshots import load_states, missing_snapshot, save_states
+from workflows.engine.state import State
+from workflows.engine.stopping import fail_disabled, finish, set_error, withdraw
+from workflows.engine.waiting import wait_store
+from workflows.models import Job, Step
+
+# A Job with more to do than this goes to the back of the queue.
+_STEPS_A_JOB = 250
+_SECONDS_A_JOB = 0.05
+# Jobs that a batch has not reached by then stay due, and their locks are let go.
+_SECONDS_A_BATCH = 0.25
+
+_RERUN_FIELDS = [f.name for f in Step._meta.concrete_fields if f.name not in ("id", "job")]
+
+
+def take_turns() -> int:
+    job_ids: list[UUID] = []
+    try:
+        with locking(_due().order_by("due_at")[:BATCH], skip_locked=True) as ledger:
+            job_ids = list(ledger.jobs)
+            _turn(ledger)
+    except OUTAGES:
+        raise
+    except Exception:
+        if not job_ids:
+            raise
+        singly(job_ids, _turn_of, _back_off)
+    return len(job_ids)
+
+
+def _due() -> QuerySet[Job]:
+    return Job.objects.filter(due_at__lte=timezone.now())
+
+
+def _turn_of(job_ids: list[UUID]) -> None:
+    with locking(_due().filter(id__in=job_ids), skip_locked=True) as ledger:
+        _turn(ledger)
+
+
+def _back_off(job_id: UUID, error: Exception) -> None:
+    """Keep the Job as it is, say why it is stuck, and try it again later."""
+    fault = report("A turn", error, job_id)
+    with locked([job_id]) as ledger:
+        for job in ledger.jobs.values():
+            if job.finished_at:
+                continue
+            if not job.failed_turns:
+                ledger.note(job, "job_stalled", **vars(fault))
+            set_error(ledger, job, fault)
+            failures = job.failed_turns + 1
+            ledger.change(job, failed_turns=failures, due_at=ledger.now + pause_after(failures))
+
+
+def _turn(ledger: Ledger) -> None:
+    fail_disabled(ledger)
+    jobs = [job for job in ledger.jobs.values() if job.is_live]
+    states, settled, starts = load_states(jobs), _settled(jobs), Starts(ledger.jobs)
+    ends = time.monotonic() + _SECONDS_A_BATCH
+    moved: list[tuple[Job, State, Writes]] = []
+    for job in jobs:
+        state = states.get(job.id) or _begin(ledger, job)
+        reader = JobReader(job, starts)
+        writes = advance(job.definition, state, settled[job.id], reader, ledger.now, _allowance())
+        moved.append((job, state, writes))
+        if time.monotonic() > ends:
+            break
+    _write(ledger, moved)
+
+
+def _settled(jobs: Collection[Job]) -> dict[UUID, list[StepRecord]]:
+    begun = [job.id for job in jobs if job.status != Job.Status.QUEUED]
+    steps = Step.objects.filter(job_id__in=begun, pending=True).defer("sealed_input")
+    records = defaultdict(list)
+    for step in sorted(steps, key=lambda step: (step.finished_at, step.position)):
+        records[step.job_id].append(record_of(step))
+    return records
+
+
+def _begin(ledger: Ledger, job: Job) -> State:
+    if job.status != Job.Status.QUEUED:
+        raise missing_snapshot(job)
+    ledger.dequeue(job)
+    return first_state(job.definition)
+
+
+def _allowance() -> Callable[[], bool]:
+    steps, ends = count(1), time.monotonic() + _SECONDS_A_JOB
+    return lambda: next(steps) < _STEPS_A_JOB and time.monotonic() < ends
+
+
+def _write(ledger: Ledger, moved: list[tuple[Job, State, Writes]]) -> None:
+    taken_in = [step_id for _, _, writes in moved for step_id in writes.taken_in]
+    Step.objects.filter(id__in=taken_in).update(pending=False)
+    # A step's row is there already when a retry runs it again.
+    Step.objects.bulk_create(
+        [ledger.step_row(job, step) for job, _, writes in moved for step in writes.begun.values()],
+        batch_size=1000,
+        update_conflicts=True,
+        unique_fields=["id"],
+        update_fields=_RERUN_FIELDS,
+    )
+    save_states([(job, state) for job, state, writes in moved if not writes.completed], ledger.now)
+    for job, state, writes in moved:
+        _write_job(ledger, job, state, writes)
+    completed = [job for job, _, writes in moved if writes.completed]
+    finish(ledger, completed, Job.Status.COMPLETED, idle=True)
+
+
+def _write_job(ledger: Ledger, job: Job, state: State, writes: Writes) -> None:
+    if job.failed_turns:
+        ledger.change(job, failed_turns=0)
+        set_error(ledger, job, None)
+    for step in writes.ended.values():
+        ledger.end_step(job, step)
+    if writes.withdrawn:
+        withdraw(ledger, [job.id], "item_failed", writes.withdrawn)
+    for step_id, call in writes.calls.items():
+        ledger.queue(job, writes.begun[step_id], call, key=step_id)
+    if writes.pauses:
+        wait_store().write(ledger, job, writes)
+    if fatal := writes.fatal:
+        finish(ledger, [job], Job.Status.FAILED, fatal.error, node_id=fatal.node_id)
+    elif not writes.completed:
+        marks = (mark for _, _, mark in state.root.open_marks())
+        busy = state.ready or any(mark.status == "running" and not mark.loop for mark in marks)
+        ledger.change(
+            job,
+            status=Job.Status.RUNNING if busy else Job.Status.WAITING,
+            due_at=ledger.now if state.ready else None,
+        )

@@ -1,0 +1,38 @@
+"""The engine's side of waiting. It knows no kind of wait: the `waits` app registers the rest."""
+
+from collections.abc import Collection
+from typing import Protocol
+from uuid import UUID
+
+from workflows.definition.values import Json
+from workflows.engine.ledger import Ledger
+from workflows.engine.records import Writes
+from workflows.models import Job
+
+
+class WaitStore(Protocol):
+    def write(self, ledger: Ledger, job: Job, writes: Writes) -> None:
+        """Store the waits that a turn began."""
+
+    def withdraw(
+        self,
+        ledger: Ledger,
+        job_ids: Collection[UUID],
+        step_ids: Collection[UUID] | None,
+        reason: str,
+    ) -> None:
+        """End the open waits of these Jobs, or only those of these steps, with no answer."""
+
+    def describe(self, job: Job, limit: int) -> list[Json]:
+        """The Job's first waits, as the API shows them."""
+
+
+_stores: list[WaitStore] = []
+
+
+def register_wait_store(store: WaitStore) -> None:
+    _stores[:] = [store]
+
+
+def wait_store() -> WaitStore:
+    return _stores[0]

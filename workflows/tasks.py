@@ -1,0 +1,20 @@
+"""The engine's Celery tasks. Each only says "there is work"; the database says what."""
+
+from celery import shared_task
+
+from workflows.engine.chores import Chore, register_chore
+from workflows.engine.dispatcher import Dispatcher
+from workflows.engine.nudges import DISABLED, TURNS
+from workflows.engine.stopping import fail_disabled_batch
+from workflows.engine.sweep import sweep_unless_just_done
+from workflows.engine.turns import take_turns
+from workflows.models import Job, Workflow
+
+register_chore(Chore(TURNS, Job.objects.all(), take_turns))
+register_chore(Chore(DISABLED, Workflow.objects.all(), fail_disabled_batch))
+register_chore(Dispatcher())
+
+
+@shared_task(name="ezflow.sweep", ignore_result=True)
+def sweep() -> None:
+    sweep_unless_just_done()
