@@ -73,6 +73,9 @@ LOGGING = {
     "loggers": {
         **{name: {"level": "INFO"} for name in ("ezflow", "approvals", "waits", "workflows")},
         "django": {"handlers": [], "level": "WARNING"},
+        # They say "ready" and little else. Celery's other loggers report every task.
+        "celery.apps": {"level": "INFO"},
+        "gunicorn.error": {"level": "INFO"},
         # Its warnings repeat the access log.
         "django.request": {"level": "ERROR"},
         # It warns whenever a request waits for a thread.
@@ -80,28 +83,34 @@ LOGGING = {
     },
 }
 
-CELERY_BROKER_URL = "memory://"
+TURNS_QUEUE = "ezflow"
+EFFECTS_QUEUE = "ezflow.effects"
+
+CELERY_BROKER_URL = "memory://localhost"
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float] = {"polling_interval": 0.01}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
-CELERY_TASK_DEFAULT_QUEUE = "ezflow"
-CELERY_TASK_ROUTES = {"ezflow.effects": {"queue": "ezflow.effects"}}
+CELERY_TASK_DEFAULT_QUEUE = TURNS_QUEUE
+CELERY_TASK_ROUTES = {"ezflow.effects": {"queue": EFFECTS_QUEUE}}
 CELERY_TASK_IGNORE_RESULT = True
 # The sweep makes up for a lost message, so no publisher waits for the broker.
 CELERY_TASK_PUBLISH_RETRY = False
+CELERY_WORKER_CONSUMER = "ezflow.celery:PromptConsumer"
 CELERY_WORKER_POOL = "threads"
 CELERY_WORKER_CONCURRENCY = 4
 # Messages are tiny and coalesced. Any limit would make a threads pool stall between polls.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0
 CELERY_WORKER_TIMER_PRECISION = 0.05
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+# No task of ours is affected, but Celery warns at each lost connection until this is set.
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_REDIRECT_STDOUTS = False
 # Without this Celery reconnects to the database for every task.
 CELERY_DB_REUSE_MAX = 100_000
 # The default scheduler keeps a file, which this schedule has no use for.
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
-    "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0, "options": {"expires": 3}}
+    "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0, "options": {"expires": 5}}
 }
 
 EZFLOW_ALLOWED_NETWORKS: list[str] = []

@@ -1,8 +1,78 @@
-import os
+"""The `ezflow` command: Django's management commands, and the Procfile's processes."""
 
-from django.core.management import execute_from_command_line
+import os
+import sys
+from importlib.metadata import version
+
+import django
+from django.core.management import (
+    CommandError,
+    ManagementUtility,
+    find_commands,
+    load_command_class,
+)
+
+from ezflow import management, procfile
+from ezflow.management.base import plain_errors
+
+# These run on base_settings: they need no database, and create no data directory.
+OFFLINE = {"validate", "schema", "keygen", "help"}
+HELP_FLAGS = {"-h", "--help"}
+
+OVERVIEW = """\
+usage: ezflow COMMAND [ARGUMENTS]
+
+Commands:
+{commands}
+
+Production, on DATABASE_URL and REDIS_URL:
+  release     Migrate the database.
+  web         Serve pages, links and the API with gunicorn, on EZFLOW_HOST and PORT.
+  worker      Run Jobs and fire deadlines.
+  effects     Send mail and make other outside calls.
+  beat        Start the sweep every second.
+
+Django's commands work too, such as migrate, createsuperuser and changepassword.
+`ezflow COMMAND --help` describes one, and `ezflow help --commands` lists them all."""
 
 
 def main() -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ezflow.settings")
-    execute_from_command_line()
+    command, *arguments = sys.argv[1:] or ["help"]
+    if command in HELP_FLAGS:
+        command = "help"
+    if command in ("version", "--version"):
+        print(version("ezflow-engine"))
+        return
+    wants_help = command == "help" or not HELP_FLAGS.isdisjoint(arguments)
+    offline = wants_help or command in OFFLINE
+    os.environ.setdefault(
+        "DJANGO_SETTINGS_MODULE", "ezflow.base_settings" if offline else "ezflow.settings"
+    )
+    try:
+        with plain_errors():
+            _dispatch(command, arguments, wants_help)
+    except CommandError as error:
+        sys.exit(f"ezflow: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _dispatch(command: str, arguments: list[str], wants_help: bool) -> None:
+    import ezflow.celery  # noqa: F401 (the app that nudges go to; it needs the settings chosen)
+
+    topic = arguments[0] if command == "help" and arguments else command
+    if wants_help and topic in ("help", *procfile.PROCESSES):
+        print(_overview())
+    elif command in procfile.PROCESSES:
+        procfile.run(command, arguments)
+    else:
+        ManagementUtility(["ezflow", command, *arguments]).execute()
+
+
+def _overview() -> str:
+    django.setup()
+    lines = [
+        f"  {name:<12}{load_command_class('ezflow', name).help}"
+        for name in sorted(find_commands(management.__path__[0]))
+    ]
+    return OVERVIEW.format(commands="\n".join(lines))

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import kombu.exceptions
 import redis.exceptions
+from celery.beat import SchedulingError
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponseBase
 
@@ -28,7 +29,7 @@ SECRETS = [
 TOKEN_PIECE = re.compile(r"[\w%-]{12,}")
 # Their messages describe a server. Any other exception's may quote run data.
 OUTAGES = (
-    ConnectionError,
+    SchedulingError,
     OperationalError,
     kombu.exceptions.OperationalError,
     redis.exceptions.ConnectionError,
@@ -77,7 +78,8 @@ class RedactingFormatter(logging.Formatter):
             return line
         # An outage recurs every second, and its stack says nothing new.
         if isinstance(error, OUTAGES):
-            return line if _describe(error) in line else f"{line}: {_describe(error)}"
+            first, cause = line.partition("\n")[0], _describe(error).partition("\n")[0]
+            return first if cause in first else f"{first}: {cause}"
         return f"{line}\n{_traceback(error)}"
 
 

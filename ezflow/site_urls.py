@@ -1,8 +1,9 @@
 """The root of a standalone installation: EzFlow, plus what a host project would bring."""
 
 from django.contrib import admin
-from django.contrib.auth.views import LoginView, LogoutView
-from django.urls import include, path
+from django.contrib.auth.views import LoginView, LogoutView, PasswordChangeView
+from django.http import HttpResponse
+from django.urls import include, path, reverse_lazy
 from django.views.generic import RedirectView
 
 admin.site.site_header = admin.site.site_title = "EzFlow"
@@ -17,6 +18,9 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index"), name="home"),
     path("login/", login, name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
+    path("password/", PasswordChangeView.as_view(success_url=reverse_lazy("home"))),
+    # Browsers ask for it unbidden, and would log a 404 on every page.
+    path("favicon.ico", lambda request: HttpResponse(status=204)),
     path("admin/", admin.site.urls),
     path("", include("ezflow.urls")),
 ]

@@ -2,6 +2,8 @@ import pytest
 from django.conf import settings
 from django.db import connection
 
+import ezflow.celery  # noqa: F401 (so that tasks are published to memory)
+
 # One line for each module of fixtures.
 pytest_plugins = [
     "tests.support.dns",

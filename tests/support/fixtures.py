@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support.installations import Embedded, Stack
 from tests.support.processes import MissingProgramError, find_program
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.smtp import SmtpServer
@@ -77,3 +78,25 @@ def page(browser, console_errors):
         page.on("console", record)
         page.on("pageerror", lambda error: console_errors.append(str(error)))
         yield page
+
+
+@contextmanager
+def showing_logs(installation):
+    with installation:
+        yield installation
+    for name, log in installation.logs().items():
+        print(f"--- {name}\n{log}")  # pytest shows this if the test failed.
+
+
+@pytest.fixture
+def stack(tmp_path, postgres_server, redis_server, smtp_server):
+    """The Procfile's processes, not yet started, mailing to `smtp_server`."""
+    with showing_logs(Stack(tmp_path, postgres_server, redis_server, smtp_server.url)) as stack:
+        yield stack
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    """An embedded installation, not yet started."""
+    with showing_logs(Embedded(tmp_path)) as embedded:
+        yield embedded

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+PORT ?= 8000
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+# What `make test` runs again on PostgreSQL. "not processes" is the whole suite, as in CI.
+ON_POSTGRES ?= postgres
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.runtime
+	$(BIN)/ezflow demo --port $(PORT)
+
+test: $(VENV)/.dev
+	EZFLOW_TEST_DATABASE=sqlite $(PYTEST)
+	EZFLOW_TEST_DATABASE=postgres $(PYTEST) -m "$(ON_POSTGRES)"
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("EzFlow needs Python 3.11 or later, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing EzFlow into $(VENV)"
+	@$(INSTALL) --no-compile --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing EzFlow and its test tools into $(VENV)"
+	@$(INSTALL) --no-compile --editable '.[dev]'
+	@touch $@ $(VENV)/.runtime

@@ -1,0 +1,117 @@
+"""What EzFlow's commands share."""
+
+import json
+import os
+import re
+import sys
+from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, CommandParser, call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from ezflow.datadir import DataDir
+from workflows.errors import EzFlowError
+
+UNMIGRATED = re.compile("no such table|relation .* does not exist")
+ACTOR = "cli"
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn refusals, and trouble with the database or a file, into one line."""
+    try:
+        yield
+    except EzFlowError as error:
+        raise CommandError(error.message) from error
+    except DatabaseError as error:
+        where = "EZFLOW_DATA_DIR" if connection.vendor == "sqlite" else "DATABASE_URL"
+        cause = str(error).partition("\n")[0].rstrip(".")
+        advice = " Run `ezflow migrate`." if UNMIGRATED.search(cause) else ""
+        raise CommandError(f"Can't use the database ({where}): {cause}.{advice}") from error
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. This keeps the last flush quiet.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        raise CommandError(describe_os_error(error)) from error
+
+
+def describe_os_error(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+
+
+def data_dir() -> DataDir | None:
+    """None unless the installation is embedded."""
+    path = getattr(settings, "EZFLOW_DATA_DIR", "")
+    return DataDir(path) if path else None
+
+
+def require_schema() -> None:
+    """Migrate an embedded database. Any other is migrated when its operator says so."""
+    executor = MigrationExecutor(connection)
+    if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        return
+    data = data_dir()
+    if data is None:
+        raise CommandError("The database needs migrating. Run `ezflow migrate`.")
+    with data.lock("migrate", wait=True):
+        call_command("migrate", interactive=False, verbosity=0)
+
+
+def add_json_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_mode_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--test",
+        dest="mode",
+        action="store_const",
+        const="test",
+        default="live",
+        help="use test mode instead of live",
+    )
+
+
+def add_scope_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--workspace", default="default", metavar="SLUG", help="default: default")
+    add_mode_option(parser)
+    add_json_option(parser)
+
+
+def printable(value: object) -> str:
+    """Text that can't steer the terminal, whoever wrote it."""
+    text = "" if value is None else str(value)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    cells = [[printable(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+class Command(BaseCommand):
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color", "--skip-checks"),
+    }
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        for action in parser._actions:
+            if action.dest == "skip_checks":  # Django leaves this one out of the suppression.
+                action.help = SUPPRESS
+        return parser
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        self.wants_json = options.get("json", False)
+        with plain_errors():
+            return super().execute(*args, **options)
+
+    def report(self, data: object, text: str) -> None:
+        self.stdout.write(json.dumps(data, indent=2) if self.wants_json else text)

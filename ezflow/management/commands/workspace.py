@@ -1,0 +1,137 @@
+import secrets
+from argparse import ArgumentParser
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+
+from ezflow.management import base
+from workflows.workspaces import domains, keys, members, tenants
+from workflows.workspaces.models import DEFAULT_BUDGET, Mode, Role, Workspace
+
+Report = tuple[object, str]
+SHOWN_ONCE = "Keys and passwords are shown only this once."
+
+
+def create(slug: str, member: list[str], role: str | None, budget: int, **_: Any) -> Report:
+    workspace = tenants.create_workspace(slug, budget=budget)
+    admitted = [_admit(workspace, email, role) for email in member]
+    live, test = (keys.new_key(workspace, mode) for mode in (Mode.LIVE, Mode.TEST))
+    data = {"slug": slug, "budget": budget, "liveKey": live, "testKey": test, "members": admitted}
+    rows = [("liveKey", live), ("testKey", test), *(("member", _describe(m)) for m in admitted)]
+    return data, f"Created workspace {slug}.\n\n{base.table(rows)}\n\n{SHOWN_ONCE}"
+
+
+def list_all(**_: Any) -> Report:
+    data = [
+        {
+            "slug": workspace.slug,
+            "budget": workspace.budget,
+            "members": [{"email": m.email, "role": m.role} for m in workspace.members.all()],
+            "keys": [key.prefix for key in workspace.keys.all() if not key.revoked_at],
+            "domains": [domain.name for domain in workspace.domains.all() if domain.verified_at],
+        }
+        for workspace in Workspace.objects.order_by("slug").prefetch_related(
+            "members", "keys", "domains"
+        )
+    ]
+    text = "\n\n".join(map(_summary, data))
+    return data, text or "There are no workspaces. Create one with `ezflow workspace create`."
+
+
+def _summary(workspace: dict[str, Any]) -> str:
+    return base.table(
+        [
+            ("workspace", workspace["slug"]),
+            ("budget", f"{workspace['budget']:,} a minute"),
+            *(("member", _describe(member)) for member in workspace["members"]),
+            *(("key", prefix) for prefix in workspace["keys"]),
+            *(("domain", name) for name in workspace["domains"]),
+        ]
+    )
+
+
+def add_member(slug: str, email: str, role: str | None, **_: Any) -> Report:
+    member = _admit(tenants.get_workspace(slug), email, role)
+    return member, f"Member of {slug}: {_describe(member)}"
+
+
+def _admit(workspace: Workspace, email: str, role: str | None) -> dict[str, str]:
+    """Add a member. An account that has never had a way to sign in gets a first password."""
+    member = members.add_member(workspace, email, role)
+    admitted = {"email": member.email, "role": member.role}
+    user = member.user
+    if user and user.last_login is None and not user.has_usable_password():
+        admitted["password"] = secrets.token_urlsafe(12)
+        user.set_password(admitted["password"])
+        user.save(update_fields=["password"])
+    return admitted
+
+
+def _describe(member: dict[str, str]) -> str:
+    password = f", password {member['password']}" if "password" in member else ""
+    return f"{member['email']} ({member['role']}){password}"
+
+
+def remove_member(slug: str, email: str, **_: Any) -> Report:
+    members.remove_member(tenants.get_workspace(slug), email)
+    return {"removed": email}, f"Removed {email} from {slug}."
+
+
+def new_key(slug: str, mode: str, **_: Any) -> Report:
+    key = keys.new_key(tenants.get_workspace(slug), mode)
+    return {f"{mode}Key": key}, key
+
+
+def revoke_key(slug: str, key: str, **_: Any) -> Report:
+    prefix = keys.revoke_key(tenants.get_workspace(slug), key).prefix
+    return {"revoked": prefix}, f"Revoked {prefix}."
+
+
+def trust_domain(slug: str, domain: str, **_: Any) -> Report:
+    name = domains.trust_domain(tenants.get_workspace(slug), domain).name
+    return {"name": name, "verified": True}, f"Workspace {slug} may now mail links to {name}."
+
+
+class Command(base.Command):
+    help = "Manage workspaces, with their members, API keys and domains."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+        def action(
+            name: str, run: Callable[..., Report], summary: str, *positionals: str
+        ) -> ArgumentParser:
+            subparser = actions.add_parser(name, help=summary, description=summary)
+            subparser.set_defaults(action=run)
+            for positional in positionals:
+                subparser.add_argument(positional, metavar=positional.upper())
+            base.add_json_option(subparser)
+            return subparser
+
+        creating = action("create", create, "create one, and print its two keys once", "slug")
+        creating.add_argument(
+            "--member", action="append", default=[], metavar="EMAIL", help="may be repeated"
+        )
+        creating.add_argument(
+            "--budget",
+            type=int,
+            default=DEFAULT_BUDGET,
+            metavar="N",
+            help="starts, link uses and events a minute (default: %(default)s)",
+        )
+        action("list", list_all, "show each with its members, keys and verified domains")
+        adding = action("add-member", add_member, "add a member, or change a role", "slug", "email")
+        for subparser in (creating, adding):
+            subparser.add_argument("--role", choices=Role.values, help="default: approver")
+        action("remove-member", remove_member, "remove a member", "slug", "email")
+        keying = action("new-key", new_key, "print one more API key, once", "slug")
+        base.add_mode_option(keying)
+        action("revoke-key", revoke_key, "end a key, given it or its prefix", "slug", "key")
+        action("trust-domain", trust_domain, "verify a domain without DNS", "slug", "domain")
+
+    def handle(self, action: Callable[..., Report], **options: Any) -> None:
+        base.require_schema()
+        with transaction.atomic():
+            data, text = action(**options)
+        self.report(data, text)

@@ -1,0 +1,67 @@
+"""The Procfile's processes. Each checks the settings, then becomes gunicorn or Celery.
+
+Further arguments go to that program.
+"""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import django
+from django.core.management import call_command, execute_from_command_line
+
+from ezflow import environment, variables
+from ezflow.base_settings import EFFECTS_QUEUE, TURNS_QUEUE
+from ezflow.sockets import listen
+
+
+def run(name: str, arguments: list[str]) -> None:
+    environment.parse(os.environ, required=("DATABASE_URL", "REDIS_URL"))
+    django.setup()
+    call_command("check", stdout=io.StringIO())
+    PROCESSES[name](arguments)
+
+
+def _release(arguments: list[str]) -> None:
+    execute_from_command_line(["ezflow", "migrate", "--no-input", *arguments])
+
+
+def _web(arguments: list[str]) -> None:
+    from gunicorn.app.wsgiapp import WSGIApplication
+
+    try:
+        port = variables.port(os.environ.get("PORT", "").strip() or "8000")
+    except ValueError as error:
+        raise environment.SettingsError(f"PORT {error}") from None
+    host = os.environ.get("EZFLOW_HOST", "").strip() or "0.0.0.0"
+    listener = listen(host, port, advice="Check EZFLOW_HOST and PORT")
+    sys.argv = [
+        "gunicorn",
+        "--config=python:ezflow.gunicorn_config",
+        f"--bind=fd://{listener.detach()}",
+        *arguments,
+        "ezflow.wsgi",
+    ]
+    WSGIApplication().run()
+
+
+def _celery(program: list[str], arguments: list[str]) -> None:
+    from ezflow.celery import app
+
+    app.start(["--quiet", *program, *arguments])
+
+
+def _worker(name: str, queue: str, arguments: list[str]) -> None:
+    quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    _celery(["worker", f"--queues={queue}", f"--hostname={name}@%h", *quiet], arguments)
+
+
+PROCESSES: dict[str, Callable[[list[str]], None]] = {
+    "release": _release,
+    "web": _web,
+    "worker": partial(_worker, "worker", TURNS_QUEUE),
+    "effects": partial(_worker, "effects", EFFECTS_QUEUE),
+    "beat": partial(_celery, ["beat"]),
+}

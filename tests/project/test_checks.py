@@ -1,0 +1,33 @@
+import pytest
+from django.core.checks import run_checks
+from django.db import connection
+
+
+def faults():
+    return {fault.id: fault.msg for fault in run_checks(tags=["ezflow"])}
+
+
+def test_our_own_settings_pass_every_check():
+    assert run_checks() == []
+
+
+@pytest.mark.parametrize(("vendor", "fault"), [("sqlite", "ezflow.E002"), ("mysql", "ezflow.E001")])
+def test_a_database_that_could_lose_a_race_is_refused(monkeypatch, vendor, fault):
+    monkeypatch.setattr(connection, "vendor", vendor)
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", {})
+
+    assert list(faults()) == [fault]
+
+
+def test_a_worker_that_would_die_with_redis_gets_a_warning(settings):
+    settings.CELERY_BROKER_URL = "redis://127.0.0.1/0"
+    assert list(faults()) == ["ezflow.W001"]
+
+    settings.CELERY_BROKER_TRANSPORT_OPTIONS = {"ack_emulation": False}
+    assert not faults()
+
+
+def test_a_step_module_that_is_not_there_is_named(settings):
+    settings.EZFLOW_STEP_MODULES = ["json", "shop.steps"]
+
+    assert "'shop.steps'" in faults()["ezflow.E003"]
