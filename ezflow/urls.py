@@ -6,5 +6,6 @@ from workflows.urls import unknown_api_path
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", include("workflows.urls")),
+    path("", include("waits.api")),
     unknown_api_path,
 ]

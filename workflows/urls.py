@@ -1,9 +1,22 @@
 from django.urls import re_path
 
-from workflows.api import domains, reference
+from workflows.api import domains, jobs, reference, workflows
 from workflows.api.routes import ROOT, route
 
 urlpatterns = [
+    route("workflows/{slug}/jobs", jobs.StartView, "job-start"),
+    route("workflows", workflows.WorkflowsView, "workflows"),
+    route("workflows/{slug}", workflows.WorkflowView, "workflow"),
+    route("workflows/{slug}/disable", workflows.DisableView, "workflow-disable"),
+    route("workflows/{slug}/drain", workflows.DrainView, "workflow-drain"),
+    route("workflows/{slug}/enable", workflows.EnableView, "workflow-enable"),
+    route("jobs", jobs.JobsView, "jobs"),
+    route("jobs/cancel", jobs.CancelSessionView, "session-cancel"),
+    route("jobs/{id}", jobs.JobView, "job"),
+    route("jobs/{id}/steps", jobs.StepsView, "job-steps"),
+    route("jobs/{id}/history", jobs.HistoryView, "job-history"),
+    route("jobs/{id}/cancel", jobs.CancelView, "job-cancel"),
+    route("jobs/{id}/retry", jobs.RetryView, "job-retry"),
     route("domains", domains.DomainsView, "domains"),
     route("domains/{name}", domains.DomainView, "domain"),
     route("domains/{name}/verify", domains.VerifyDomainView, "domain-verify"),

@@ -1,9 +1,7 @@
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import time_machine
 
 from workflows.errors import OverBudgetError
 from workflows.workspaces.budget import spend
@@ -27,12 +25,6 @@ def anywhere(request):
         request.getfixturevalue("shared")
 
 
-@pytest.fixture
-def moving_clock():
-    with time_machine.travel(time.time(), tick=False) as traveller:
-        yield traveller
-
-
 def accepts(workspace, cost=1):
     try:
         spend(workspace, cost)
@@ -41,16 +33,16 @@ def accepts(workspace, cost=1):
     return True
 
 
-def test_the_window_moves_and_a_refusal_uses_nothing_up(small, acme, anywhere, moving_clock):
+def test_the_window_moves_and_a_refusal_uses_nothing_up(small, acme, anywhere, clock):
     spend(small, 6)
-    moving_clock.shift(20)
+    clock.shift(20)
     with pytest.raises(OverBudgetError, match="10 a minute") as refusal:
         spend(small, 5)
     assert refusal.value.retry_after in (40, 41)
     assert accepts(small, 4)
     assert not accepts(small)
     assert accepts(acme)
-    moving_clock.shift(41)
+    clock.shift(41)
     assert accepts(small, 6)
     assert not accepts(small)
 
@@ -75,12 +67,12 @@ def test_processes_share_a_budget_through_redis(small, shared, settings):
 
 @pytest.mark.parametrize("fault", ["frozen", "down"])
 def test_without_redis_the_process_counts_alone_and_comes_back_later(
-    small, shared, moving_clock, caplog, fault
+    small, shared, clock, caplog, fault
 ):
     spend(small)
     shared.process.send_signal(signal.SIGSTOP) if fault == "frozen" else shared.stop()
     assert [accepts(small, 5) for _ in range(3)] == [True, True, False]
     assert caplog.text.count("Redis failed") == 1
     shared.process.send_signal(signal.SIGCONT) if fault == "frozen" else shared.start()
-    moving_clock.shift(6)
+    clock.shift(6)
     assert accepts(small)

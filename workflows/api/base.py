@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 from django.core.exceptions import TooManyFieldsSent
 from django.db import transaction
+from django.db.models import QuerySet
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import BaseRenderer
@@ -12,6 +13,7 @@ from rest_framework.views import APIView
 
 from workflows.api.describing import ApiSchema
 from workflows.api.fields import F, Fields, validated
+from workflows.api.pages import Row
 from workflows.api.problems import HttpError, problem_response
 from workflows.api.reading import decode_text, parse_json, read_body
 from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, to_json
@@ -43,7 +45,7 @@ class KeyAuthentication(BaseAuthentication):
             )
         key = authenticate(text.strip())
         if key is None:
-            raise HttpError(401, "invalid_key", "This API key is unknown or has been revoked.")
+            raise HttpError(401, "invalid_api_key", "This API key is unknown or has been revoked.")
         return None, key
 
 
@@ -96,6 +98,11 @@ class ApiView(OpenView):
         if self.mode != Mode.LIVE:
             raise ForbiddenError("live_key_required", f"Only a live key may {change}.")
 
+    def own(self, model: type[Row], **filters: object) -> QuerySet[Row]:
+        """The rows of the key's workspace and mode. A filter whose value is None is left out."""
+        given = {lookup: value for lookup, value in filters.items() if value is not None}
+        return model._default_manager.filter(workspace=self.workspace, mode=self.mode, **given)
+
     def query(self, model: type[F]) -> F:
         try:
             given = self.request.query_params
@@ -113,18 +120,15 @@ class ApiView(OpenView):
         self.body(Fields)
 
     def json(self, max_bytes: int) -> Json:
-        text = self.text(max_bytes)
+        text = decode_text(read_body(self.request._request, max_bytes))
         if not text.strip():
             return {}
-        if not self.sends_json():
-            raise HttpError(
-                415, "unsupported_media_type", "Send the body as `Content-Type: application/json`."
-            )
+        self.require_format("json")
         return parse_json(text)
 
-    def text(self, max_bytes: int) -> str:
-        return decode_text(read_body(self.request._request, max_bytes))
-
-    def sends_json(self) -> bool:
-        media_type = self.request._request.content_type or "application/json"
-        return media_type == "application/json" or media_type.endswith("+json")
+    def require_format(self, *formats: str) -> None:
+        """`json` stands for application/json, text/json, application/merge-patch+json and so on."""
+        media_type = self.request._request.content_type
+        if media_type and not media_type.endswith(formats):
+            wanted = " or ".join(f"`Content-Type: application/{name}`" for name in formats)
+            raise HttpError(415, "unsupported_media_type", f"Send the body with {wanted}.")

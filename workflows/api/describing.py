@@ -16,6 +16,7 @@ from workflows.api.problems import MEDIA_TYPE, Problem
 from workflows.api.routes import ROOT
 
 SECURITY_SCHEME = "apiKey"
+_REFERENCE = "#/components/schemas/{model}"
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -61,10 +62,11 @@ class ApiSchema(AutoSchema):
         return [{SECURITY_SCHEME: []}]
 
     def get_override_parameters(self) -> list[Any]:
-        query = self._operation.query.model_json_schema()["properties"]
+        query = self._operation.query.model_json_schema(ref_template=_REFERENCE)
+        self._register_shared(query)
         return [
             *(OpenApiParameter(name, str, "path") for name in re.findall(r"{(\w+)}", self.path)),
-            *(_query_parameter(name, schema) for name, schema in query.items()),
+            *(_query_parameter(name, schema) for name, schema in query["properties"].items()),
             *(
                 OpenApiParameter(name, str, "header", description=description)
                 for name, description in self._operation.headers.items()
@@ -92,11 +94,14 @@ class ApiSchema(AutoSchema):
     def _schema(self, shape: Any) -> dict[str, Any]:
         schemas, shared = TypeAdapter.json_schemas(
             [("shape", "validation", TypeAdapter(shape))],
-            ref_template="#/components/schemas/{model}",
+            ref_template=_REFERENCE,
         )
-        for name, schema in shared.get("$defs", {}).items():
-            self._register(ResolvedComponent.SCHEMA, name, schema)
+        self._register_shared(shared)
         return schemas["shape", "validation"]
+
+    def _register_shared(self, root: dict[str, Any]) -> None:
+        for name, schema in root.get("$defs", {}).items():
+            self._register(ResolvedComponent.SCHEMA, name, schema)
 
     def _register(self, kind: str, name: str, schema: dict[str, Any]) -> None:
         self.registry.register_on_missing(ResolvedComponent(name, kind, schema, name))

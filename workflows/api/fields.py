@@ -1,18 +1,17 @@
 """The fields of a body or a query string: declared with pydantic, refused in plain words."""
 
-from collections.abc import Iterator
-from difflib import get_close_matches
+from itertools import islice
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
 
-from workflows.definition.values import Json
+from workflows.definition.values import Json, is_plain_text
+from workflows.definition.wording import explain, field_name
 from workflows.errors import InvalidError
 
 _MAX_ERRORS = 20
-_MAX_ECHO = 80
+_MAX_FIELD_NAME = 80
 
 
 class Fields(BaseModel):
@@ -22,45 +21,29 @@ class Fields(BaseModel):
 F = TypeVar("F", bound=Fields)
 
 
-def _without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("can't hold a NUL character")
+def _plain(text: str) -> str:
+    if not is_plain_text(text):
+        raise ValueError("It can't hold control characters.")
     return text
 
 
 # Text that is stored as it is, to be searched for.
-Searchable = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_without_nul)]
+Searchable = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_plain)]
 
 
 def validated(model: type[F], data: Json, *, code: str = "invalid_body") -> F:
     if not isinstance(data, dict):
         raise InvalidError(code, "The body must be a JSON object.")
     known = [field.alias or name for name, field in model.model_fields.items()]
-    unknown = [name for name in data if name not in known]
-    faults = list(_unknown_fields(unknown[:_MAX_ERRORS], known))
+    # Explaining every unknown field of a body that has thousands would be slow.
+    names = [*islice((name for name in data if name not in known), _MAX_ERRORS), *known]
+    data = {name: data[name] for name in names if name in data}
     try:
-        fields = model.model_validate({name: data[name] for name in known if name in data})
+        return model.model_validate(data)
     except ValidationError as error:
-        faults += map(_fault, error.errors(include_input=False)[:_MAX_ERRORS])
-    if faults:
-        detail = " ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
-        raise InvalidError(code, detail, errors=faults)
-    return fields
-
-
-def _unknown_fields(names: list[str], known: list[str]) -> Iterator[dict[str, str]]:
-    for name in names:
-        if nearest := get_close_matches(name[:_MAX_ECHO], known, n=1):
-            hint = f"Did you mean {nearest[0]!r}?"
-        else:
-            hint = f"The fields are {', '.join(known)}." if known else "This call takes none."
-        yield {"field": name[:_MAX_ECHO], "message": f"Unknown field. {hint}"}
-
-
-def _fault(error: ErrorDetails) -> dict[str, str]:
-    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    message = message.replace("valid dictionary", "JSON object")
-    return {
-        "field": ".".join(str(part)[:_MAX_ECHO] for part in error["loc"]),
-        "message": f"{message[0].upper()}{message[1:]}.",
-    }
+        faults = [
+            {"field": field_name(path)[:_MAX_FIELD_NAME], "message": message}
+            for path, message in islice(explain(error, model, data), _MAX_ERRORS)
+        ]
+    detail = " ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
+    raise InvalidError(code, detail, errors=faults)

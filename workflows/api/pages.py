@@ -17,6 +17,8 @@ from workflows.errors import InvalidError
 Row = TypeVar("Row", bound=Model)
 Shown = TypeVar("Shown")
 
+NEWEST_FIRST = ("-created_at", "-id")
+
 
 class Page(TypedDict, Generic[Shown]):
     results: list[Shown]
@@ -59,7 +61,9 @@ def _place(signer: signing.Signer, cursor: str) -> list[str]:
 
 def _after(order: Sequence[str], place: Sequence[str]) -> Q:
     column = order[0].lstrip("-")
-    beyond = Q((f"{column}__{'lt' if order[0].startswith('-') else 'gt'}", place[0]))
+    lookup = f"{column}__{'lt' if order[0].startswith('-') else 'gt'}"
+    beyond = Q((lookup, place[0]))
     if len(order) == 1:
         return beyond
-    return beyond | Q((column, place[0])) & _after(order[1:], place[1:])
+    # With the bound outside the OR, an index scan starts at the cursor and not at the first page.
+    return Q((f"{lookup}e", place[0])) & (beyond | _after(order[1:], place[1:]))

@@ -20,7 +20,7 @@ from workflows.errors import NotFoundError
 class _OwnEndpoints(EndpointEnumerator):
     def get_api_endpoints(self, patterns: Any = None, prefix: str = "") -> Any:
         # Passes by a host project's own views and preprocessing hooks.
-        endpoints = self._get_api_endpoints(patterns, prefix)
+        endpoints = self._get_api_endpoints(patterns, prefix)  # type: ignore[no-untyped-call]
         return [endpoint for endpoint in endpoints if issubclass(endpoint[-1].cls, ApiView)]
 
 
@@ -29,8 +29,8 @@ class _Generator(SchemaGenerator):
 
 
 def generate_document() -> Json:
-    generator = _Generator()
-    paths = generator.parse(None, public=True)
+    generator = _Generator()  # type: ignore[no-untyped-call]
+    paths = generator.parse(None, public=True)  # type: ignore[no-untyped-call]
     document = {
         "openapi": "3.1.0",
         "info": {"title": "EzFlow", "version": "1"},

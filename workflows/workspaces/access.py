@@ -39,6 +39,8 @@ class ScopedAdmin(_ModelAdmin):
 
     workspace_path = "workspace"
     details: tuple[str, ...] = ()
+    # Filters that links use, such as `?job=…`.
+    lookups: tuple[str, ...] = ()
     show_full_result_count = False
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
@@ -53,7 +55,8 @@ class ScopedAdmin(_ModelAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # By default any column can be filtered on, which would spell out a hidden one.
-        return lookup.partition("__")[0] in self.list_filter
+        listed = lookup in self.lookups or lookup.partition("__")[0] in self.list_filter
+        return listed and "\0" not in value
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return may_administer(request.user)

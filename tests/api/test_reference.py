@@ -1,0 +1,47 @@
+import pytest
+from drf_spectacular.drainage import GENERATOR_STATS
+from drf_spectacular.validation import validate_schema
+from jsonschema import Draft202012Validator
+
+from tests.api.conftest import BROKEN
+from workflows.api.reference import generate_document
+
+
+def test_the_document_is_valid_and_is_made_without_warnings():
+    GENERATOR_STATS.reset()
+    document = generate_document()
+    assert not GENERATOR_STATS
+    validate_schema(document)
+    names = [call["operationId"] for path in document["paths"].values() for call in path.values()]
+    assert len(names) == len(set(names))
+
+
+def test_answers_have_the_fields_that_the_document_promises(api, start, client):
+    document = client.get("/api/v1/openapi.json").json()
+    assert document["servers"] == [{"url": "http://testserver/api/v1"}]
+    start("broken")
+    values = {"id": start().removeprefix("jobs/"), "slug": "broken", "name": "example.com"}
+    calls = [
+        ("put", "/workflows/{slug}", BROKEN),
+        ("put", "/domains/{name}", {}),
+        ("post", "/workflows/{slug}/jobs", {}),
+        ("post", "/workflows/{slug}/jobs", {"imput": 1}),
+        *(("get", path, b"") for path, item in document["paths"].items() if "get" in item),
+    ]
+    for method, path, body in calls:
+        response = api.call(method.upper(), path[1:].format(**values), body)
+        answers = document["paths"][path][method]["responses"]
+        answer = answers.get(str(response.status_code), answers["default"])
+        schema = answer["content"][response["Content-Type"]]["schema"]
+        validator = Draft202012Validator({**schema, "components": document["components"]})
+        validator.validate(response.json())
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_page_lists_the_calls_and_loads_nothing_from_other_hosts(page, live_server):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(f"{live_server.url}/api/v1/docs/")
+    page.get_by_text("Start a Job").click()
+    page.get_by_text("Idempotency-Key").wait_for()
+    assert all(url.startswith((live_server.url, "data:")) for url in requested)

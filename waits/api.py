@@ -1,0 +1,88 @@
+from typing import Literal
+from uuid import UUID
+
+from pydantic import Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+from typing_extensions import TypedDict
+
+from waits.deadlines import expire_now
+from waits.models import CommWaitPool
+from waits.store import describe_waits
+from workflows.api.base import ApiView
+from workflows.api.describing import Operation
+from workflows.api.fields import Searchable
+from workflows.api.pages import NEWEST_FIRST, Page, PageQuery, page_of
+from workflows.api.routes import route
+from workflows.errors import NotFoundError
+
+
+class Wait(TypedDict):
+    """A kind of wait may add fields of its own, such as its recipients."""
+
+    id: str
+    internalCorrelationId: str
+    kind: str
+    communicationType: str | None
+    event: str | None
+    correlationId: str | None
+    expiresAt: str
+    alreadyExecuted: bool
+    outcome: CommWaitPool.Outcome | None
+    trackingId: str
+    jobId: str
+    nodeId: str
+    index: list[int]
+    workflowId: str
+    createdAt: str
+    endedAt: str | None
+
+
+class WaitQuery(PageQuery):
+    status: Literal["open", "ended"] | None = None
+    workflow: Searchable | None = Field(None, description="A workflow's slug.")
+    job: UUID | None = Field(None, description="A Job's id.")
+
+
+class WaitsView(ApiView):
+    @Operation("listWaits", "List waits, newest first", {200: Page[Wait]}, query=WaitQuery)
+    def get(self, request: Request) -> Response:
+        query = self.query(WaitQuery)
+        rows = self.own(
+            CommWaitPool,
+            already_executed=query.status and query.status == "ended",
+            workflow__slug=query.workflow,
+            job_id=query.job,
+        )
+        page = page_of(request, query, rows, NEWEST_FIRST, lambda wait: wait)
+        return Response({**page, "results": describe_waits(page["results"])})
+
+
+class OneWaitView(ApiView):
+    def wait(self, id: str) -> CommWaitPool:
+        try:
+            return self.own(CommWaitPool).get(id=UUID(id))
+        except (ValueError, CommWaitPool.DoesNotExist):
+            raise NotFoundError("wait_not_found", f"There is no wait {id[:80]!r}.") from None
+
+
+class WaitView(OneWaitView):
+    @Operation("getWait", "Show a wait", {200: Wait})
+    def get(self, request: Request, id: str) -> Response:
+        return Response(describe_waits([self.wait(id)])[0])
+
+
+class ExpireView(OneWaitView):
+    @Operation("expireWait", "Run a wait's timeout now", {200: Wait})
+    def post(self, request: Request, id: str) -> Response:
+        self.no_body()
+        wait = self.wait(id)
+        expire_now(wait, actor=self.actor)
+        return Response(describe_waits([wait])[0])
+
+
+urlpatterns = [
+    route("waits", WaitsView, "waits"),
+    route("waits/{id}", WaitView, "wait"),
+    route("waits/{id}/expire", ExpireView, "wait-expire"),
+]

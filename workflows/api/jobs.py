@@ -1,0 +1,148 @@
+import re
+
+from pydantic import Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from workflows import models
+from workflows.api.base import ApiView
+from workflows.api.describing import Operation
+from workflows.api.fields import Fields, Searchable
+from workflows.api.pages import NEWEST_FIRST, Page, PageQuery, page_of
+from workflows.api.representations import (
+    STEP_ORDER,
+    HistoryEntry,
+    Job,
+    JobDetail,
+    Step,
+    show_history_entry,
+    show_job,
+    show_job_detail,
+    show_step,
+)
+from workflows.api.routes import api_url
+from workflows.definition.values import MAX_VALUE_BYTES, Json
+from workflows.engine import jobs
+from workflows.engine.retrying import retry_job
+
+# Room for a full input and context, with the escapes and indentation that clients add.
+_MAX_START_BYTES = 4 * MAX_VALUE_BYTES
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
+
+
+class Start(Fields):
+    input: Json = None
+    context: dict[str, Json] | None = None
+    session: Searchable | None = Field(None, description="By default, the Job's `trackingId`.")
+
+
+class Session(Fields):
+    session: Searchable
+    workflow: Searchable | None = Field(None, description="Needed if several use the session.")
+
+
+class JobQuery(PageQuery):
+    status: models.Job.Status | None = None
+    workflow: Searchable | None = Field(None, description="A workflow's slug.")
+    session: Searchable | None = None
+
+
+class StartView(ApiView):
+    @Operation(
+        "startJob",
+        "Start a Job",
+        {201: Job},
+        body=Start,
+        headers={"Idempotency-Key": "A repeat with the same key and body gets the same Job."},
+    )
+    def post(self, request: Request, slug: str) -> Response:
+        start = self.body(Start, _MAX_START_BYTES)
+        job, created = jobs.start_job(
+            self.workspace,
+            self.mode,
+            slug,
+            input=start.input,
+            context=start.context,
+            session=start.session,
+            idempotency_key=_idempotency_key(request),
+            actor=self.actor,
+        )
+        response = Response(show_job(job), 201, headers={"Location": api_url(f"jobs/{job.id}")})
+        if not created:
+            response["Idempotent-Replayed"] = "true"
+        return response
+
+
+def _idempotency_key(request: Request) -> str | None:
+    """The header's draft standard puts the key in quotes. Most clients don't."""
+    key: str | None = request.META.get("HTTP_IDEMPOTENCY_KEY")
+    quoted = _QUOTED.fullmatch(key) if key else None
+    return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else key
+
+
+class JobsView(ApiView):
+    @Operation("listJobs", "List Jobs, newest first", {200: Page[Job]}, query=JobQuery)
+    def get(self, request: Request) -> Response:
+        query = self.query(JobQuery)
+        rows = self.own(
+            models.Job, status=query.status, workflow__slug=query.workflow, session=query.session
+        )
+        rows = rows.select_related("workflow").defer("sealed_start")
+        return Response(page_of(request, query, rows, NEWEST_FIRST, show_job))
+
+
+class _OneJobView(ApiView):
+    def job(self, id: str) -> models.Job:
+        return jobs.get_job(self.workspace, self.mode, id)
+
+
+class JobView(_OneJobView):
+    @Operation("getJob", "Show a Job with its first 500 steps and waits", {200: JobDetail})
+    def get(self, request: Request, id: str) -> Response:
+        return Response(show_job_detail(self.job(id)))
+
+    @Operation("deleteJob", "Erase a finished Job and its data", {204: None})
+    def delete(self, request: Request, id: str) -> Response:
+        jobs.delete_job(self.job(id))
+        return Response(status=204)
+
+
+class StepsView(_OneJobView):
+    @Operation("listSteps", "List a Job's steps", {200: Page[Step]}, query=PageQuery)
+    def get(self, request: Request, id: str) -> Response:
+        rows = self.job(id).steps.defer("sealed_input")
+        return Response(page_of(request, self.query(PageQuery), rows, STEP_ORDER, show_step))
+
+
+class HistoryView(_OneJobView):
+    @Operation("listHistory", "List who did what", {200: Page[HistoryEntry]}, query=PageQuery)
+    def get(self, request: Request, id: str) -> Response:
+        rows = self.job(id).history.all()
+        return Response(page_of(request, self.query(PageQuery), rows, ["id"], show_history_entry))
+
+
+class CancelView(_OneJobView):
+    @Operation("cancelJob", "Cancel a Job", {200: Job})
+    def post(self, request: Request, id: str) -> Response:
+        self.no_body()
+        job = self.job(id)
+        jobs.cancel_job(job, actor=self.actor)
+        return Response(show_job(job))
+
+
+class CancelSessionView(ApiView):
+    @Operation("cancelSession", "Cancel a session's unfinished Job", {200: Job}, body=Session)
+    def post(self, request: Request) -> Response:
+        meant = self.body(Session)
+        job = jobs.job_of_session(self.workspace, self.mode, meant.session, meant.workflow)
+        jobs.cancel_job(job, actor=self.actor)
+        return Response(show_job(job))
+
+
+class RetryView(_OneJobView):
+    @Operation("retryJob", "Run a failed Job again from the step that failed", {200: Job})
+    def post(self, request: Request, id: str) -> Response:
+        self.no_body()
+        job = self.job(id)
+        retry_job(job, actor=self.actor)
+        return Response(show_job(job))

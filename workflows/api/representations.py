@@ -1,0 +1,195 @@
+"""Workflows and Jobs as JSON, for the API and the command line. The types are the API's schema."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from functools import lru_cache
+from typing import NotRequired
+from uuid import UUID
+
+from typing_extensions import TypedDict
+
+from workflows import models
+from workflows.catalog import Saved
+from workflows.definition.checks import Fault
+from workflows.definition.values import Json, format_time
+from workflows.engine.waiting import wait_store
+from workflows.errors import UnreadableError
+
+FIRST_ROWS = 500
+STEP_ORDER = ("position", "id")
+
+
+class Reason(TypedDict):
+    code: str
+    message: str
+
+
+class Sealed(TypedDict):
+    """`unreadable` says why stored data could not be decrypted. That data is shown as null."""
+
+    unreadable: NotRequired[Reason]
+
+
+class Workflow(TypedDict):
+    id: str
+    slug: str
+    name: str
+    state: models.Workflow.State
+    version: int
+    updatedAt: str
+
+
+class WorkflowDetail(Workflow):
+    definition: dict[str, Json]
+
+
+class SavedWorkflow(TypedDict):
+    slug: str
+    version: int
+    warnings: list[Fault]
+
+
+class JobError(Reason):
+    nodeId: str | None
+
+
+class Job(Sealed):
+    id: str
+    trackingId: str
+    workflow: str
+    version: int
+    mode: str
+    session: str
+    status: models.Job.Status
+    error: JobError | None
+    createdAt: str
+    finishedAt: str | None
+
+
+class Step(Sealed):
+    nodeId: str
+    index: list[int]
+    status: models.Step.Status
+    output: Json
+    error: Reason | None
+    startedAt: str
+    finishedAt: str | None
+
+
+class JobDetail(Job):
+    steps: list[Step]
+    waits: list[dict[str, Json]]
+
+
+class HistoryEntry(Sealed):
+    at: str
+    kind: str
+    actor: str | None
+    nodeId: str | None
+    index: list[int]
+    detail: dict[str, Json] | None
+
+
+def show_workflow(workflow: models.Workflow) -> Workflow:
+    return Workflow(
+        id=str(workflow.id),
+        slug=workflow.slug,
+        name=workflow.name,
+        state=models.Workflow.State(workflow.state),
+        version=_version_number(workflow.latest_id),
+        updatedAt=format_time(workflow.updated_at),
+    )
+
+
+def show_workflow_detail(workflow: models.Workflow) -> WorkflowDetail:
+    shown = show_workflow(workflow)
+    document = workflow.versions.values_list("document", flat=True).get(number=shown["version"])
+    return WorkflowDetail(**shown, definition=json.loads(document))
+
+
+def show_saved(saved: Saved) -> SavedWorkflow:
+    return SavedWorkflow(
+        slug=saved.workflow.slug,
+        version=saved.version.number,
+        warnings=[warning.as_json() for warning in saved.warnings],
+    )
+
+
+def show_job(job: models.Job) -> Job:
+    shown = Job(
+        id=str(job.id),
+        trackingId=str(job.tracking_id),
+        workflow=job.workflow.slug,
+        version=_version_number(job.version_id),
+        mode=job.mode,
+        session=job.session,
+        status=models.Job.Status(job.status),
+        error=None,
+        createdAt=format_time(job.created_at),
+        finishedAt=_time_or_none(job.finished_at),
+    )
+    if job.error_code:
+        message = _decrypted(shown, lambda: job.error_message) or ""
+        shown["error"] = JobError(
+            code=job.error_code, message=message, nodeId=job.error_node or None
+        )
+    return shown
+
+
+def show_job_detail(job: models.Job) -> JobDetail:
+    steps = job.steps.defer("sealed_input").order_by(*STEP_ORDER)[:FIRST_ROWS]
+    shown = JobDetail(
+        **show_job(job),
+        steps=[show_step(step) for step in steps],
+        waits=wait_store().describe(job, FIRST_ROWS),
+    )
+    # A Job that only waits has no output yet to reveal that its key is gone.
+    _decrypted(shown, lambda: job.start)
+    return shown
+
+
+def show_step(step: models.Step) -> Step:
+    shown = Step(
+        nodeId=step.node_id,
+        index=list(step.index),
+        status=models.Step.Status(step.status),
+        output=None,
+        error=None,
+        startedAt=format_time(step.started_at),
+        finishedAt=_time_or_none(step.finished_at),
+    )
+    shown["output"] = _decrypted(shown, lambda: step.output)
+    shown["error"] = _decrypted(shown, lambda: step.error)
+    return shown
+
+
+def show_history_entry(entry: models.HistoryEntry) -> HistoryEntry:
+    shown = HistoryEntry(
+        at=format_time(entry.at),
+        kind=entry.kind,
+        actor=entry.actor or None,
+        nodeId=entry.node_id or None,
+        index=list(entry.index),
+        detail=None,
+    )
+    shown["detail"] = _decrypted(shown, lambda: entry.detail)
+    return shown
+
+
+def _decrypted(shown: Sealed, read: Callable[[], Json]) -> Json:
+    try:
+        return read()
+    except UnreadableError as error:
+        shown["unreadable"] = Reason(code=error.code, message=error.message)
+        return None
+
+
+def _time_or_none(moment: datetime | None) -> str | None:
+    return format_time(moment) if moment else None
+
+
+@lru_cache(maxsize=4096)
+def _version_number(version_id: UUID) -> int:
+    """A version never changes, so a start need not join or fetch it."""
+    return models.WorkflowVersion.objects.values_list("number", flat=True).get(id=version_id)

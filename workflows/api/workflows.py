@@ -1,0 +1,77 @@
+from collections.abc import Callable
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from workflows import catalog, models
+from workflows.api.base import ApiView
+from workflows.api.describing import Operation
+from workflows.api.pages import Page, PageQuery, page_of
+from workflows.api.reading import read_body
+from workflows.api.representations import (
+    SavedWorkflow,
+    Workflow,
+    WorkflowDetail,
+    show_saved,
+    show_workflow,
+    show_workflow_detail,
+)
+from workflows.definition.values import MAX_VALUE_BYTES, Json
+
+
+class WorkflowsView(ApiView):
+    @Operation("listWorkflows", "List workflows by slug", {200: Page[Workflow]}, query=PageQuery)
+    def get(self, request: Request) -> Response:
+        rows = models.Workflow.objects.filter(workspace=self.workspace)
+        return Response(page_of(request, self.query(PageQuery), rows, ["slug"], show_workflow))
+
+
+class WorkflowView(ApiView):
+    @Operation("getWorkflow", "Show a workflow and its definition", {200: WorkflowDetail})
+    def get(self, request: Request, slug: str) -> Response:
+        return Response(show_workflow_detail(catalog.get_workflow(self.workspace, slug)))
+
+    @Operation(
+        "saveWorkflow",
+        "Save a definition",
+        {200: SavedWorkflow, 201: SavedWorkflow},
+        body=dict[str, Json],
+        media_types=("application/json", "application/yaml"),
+    )
+    def put(self, request: Request, slug: str) -> Response:
+        """A changed definition becomes a new version. Needs a live key."""
+        self.require_live_key("change a workflow")
+        self.require_format("yaml", "json")
+        source = read_body(request._request, MAX_VALUE_BYTES)
+        saved = catalog.save_workflow(self.workspace, source, slug=slug, actor=self.actor)
+        return Response(show_saved(saved), 201 if saved.created else 200)
+
+
+class _StateView(ApiView):
+    def change(self, slug: str, set_state: Callable[[models.Workflow], None]) -> Response:
+        self.require_live_key("disable, drain or enable a workflow")
+        self.no_body()
+        workflow = catalog.get_workflow(self.workspace, slug)
+        set_state(workflow)
+        return Response(show_workflow(workflow))
+
+
+class DisableView(_StateView):
+    @Operation("disableWorkflow", "Refuse new Jobs and fail the unfinished ones", {200: Workflow})
+    def post(self, request: Request, slug: str) -> Response:
+        """It stops the Jobs of both modes, and enabling revives none. Needs a live key."""
+        return self.change(slug, catalog.disable_workflow)
+
+
+class DrainView(_StateView):
+    @Operation("drainWorkflow", "Refuse new Jobs and let the others finish", {200: Workflow})
+    def post(self, request: Request, slug: str) -> Response:
+        """Needs a live key."""
+        return self.change(slug, catalog.drain_workflow)
+
+
+class EnableView(_StateView):
+    @Operation("enableWorkflow", "Take new Jobs again", {200: Workflow})
+    def post(self, request: Request, slug: str) -> Response:
+        """Needs a live key."""
+        return self.change(slug, catalog.enable_workflow)
