@@ -4,7 +4,6 @@ from uuid import UUID
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
-from typing_extensions import TypedDict
 
 from waits.deadlines import expire_now
 from waits.models import CommWaitPool
@@ -13,11 +12,12 @@ from workflows.api.base import ApiView
 from workflows.api.describing import Operation
 from workflows.api.fields import Searchable
 from workflows.api.pages import NEWEST_FIRST, Page, PageQuery, page_of
+from workflows.api.representations import Sealed
 from workflows.api.routes import route
 from workflows.errors import NotFoundError
 
 
-class Wait(TypedDict):
+class Wait(Sealed):
     """A kind of wait may add fields of its own, such as its recipients."""
 
     id: str

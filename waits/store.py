@@ -1,7 +1,7 @@
 """This app's side of the engine's wait protocol."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from uuid import UUID
 
@@ -14,6 +14,7 @@ from workflows.engine.ledger import Ledger
 from workflows.engine.nudges import nudge
 from workflows.engine.records import Writes
 from workflows.engine.waiting import register_wait_store
+from workflows.errors import UnreadableError
 from workflows.models import Job
 
 
@@ -79,7 +80,7 @@ def describe_waits(waits: Sequence[CommWaitPool]) -> list[Json]:
         by_kind[wait.kind].append(wait)
     more: dict[UUID, dict[str, Json]] = {}
     for kind, alike in by_kind.items():
-        more.update(wait_kind(kind).describe(alike))
+        more.update(_details(kind, alike))
     return [
         {
             "id": str(wait.id),
@@ -102,6 +103,16 @@ def describe_waits(waits: Sequence[CommWaitPool]) -> list[Json]:
         }
         for wait in waits
     ]
+
+
+def _details(kind: str, waits: Sequence[CommWaitPool]) -> Mapping[UUID, dict[str, Json]]:
+    """A wait whose data can't be decrypted says so, and hides no other."""
+    try:
+        return wait_kind(kind).describe(waits)
+    except UnreadableError as error:
+        if len(waits) == 1:
+            return {waits[0].id: {"unreadable": {"code": error.code, "message": error.message}}}
+        return {id: more for wait in waits for id, more in _details(kind, [wait]).items()}
 
 
 register_wait_store(PoolStore())

@@ -7,6 +7,7 @@ import time_machine
 
 from tests.api.conftest import PAUSE
 from tests.support.api import Api, refusal
+from waits.kinds import wait_kind
 from workflows.catalog import save_workflow
 from workflows.engine.chores import run_due_work
 from workflows.workspaces.tenants import create_workspace
@@ -168,3 +169,16 @@ def test_a_job_whose_key_is_gone_is_listed_and_shown_with_the_reason(api, start,
     began = next(each for each in api.all(f"{waiting}/history") if each["kind"] == "wait_started")
     for unreadable in (failed, shown, shown["steps"][0], began):
         assert unreadable["unreadable"]["code"] == "encryption_key_missing"
+
+
+def test_a_wait_that_cannot_be_decrypted_hides_no_other(api, start, settings, monkeypatch):
+    def describe(waits):
+        return {wait.id: {"holds": list(wait.data)} for wait in waits}
+
+    monkeypatch.setattr(wait_kind("delay"), "describe", describe)
+    start()
+    settings.EZFLOW_ENCRYPTION_KEYS = [base64.urlsafe_b64encode(os.urandom(32)).decode()]
+    start()
+    new, old = api.all("waits")
+    assert "atDeadline" in new["holds"]
+    assert old["unreadable"]["code"] == "encryption_key_missing"

@@ -1,5 +1,6 @@
 import pytest
 from drf_spectacular.drainage import GENERATOR_STATS
+from drf_spectacular.settings import patched_settings
 from drf_spectacular.validation import validate_schema
 from jsonschema import Draft202012Validator
 
@@ -45,3 +46,9 @@ def test_the_page_lists_the_calls_and_loads_nothing_from_other_hosts(page, live_
     page.get_by_text("Start a Job").click()
     page.get_by_text("Idempotency-Key").wait_for()
     assert all(url.startswith((live_server.url, "data:")) for url in requested)
+
+
+def test_a_host_projects_schema_settings_change_nothing():
+    with patched_settings({"SCHEMA_PATH_PREFIX": "/api", "SCHEMA_PATH_PREFIX_TRIM": True}):
+        in_host = generate_document()
+    assert in_host == generate_document()

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, TypeVar
 
+from drf_spectacular.drainage import warn
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import ResolvedComponent
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 from pydantic import TypeAdapter
+from pydantic.json_schema import CoreModeRef, CoreRef, DefsRef, GenerateJsonSchema
 
 from workflows.api.fields import Fields
 from workflows.api.problems import MEDIA_TYPE, Problem
@@ -38,6 +40,15 @@ class Operation:
         return handler
 
 
+class _QualifiedNames(GenerateJsonSchema):
+    """Names `Job.Status` JobStatus, so that it isn't taken for `Step.Status`."""
+
+    def get_defs_ref(self, core_mode_ref: CoreModeRef) -> DefsRef:
+        reference, mode = core_mode_ref
+        joined = re.sub(r"(\.[A-Z]\w*)\.(?=[A-Z])", r"\1", reference)
+        return super().get_defs_ref((CoreRef(joined), mode))
+
+
 class ApiSchema(AutoSchema):
     @property
     def _operation(self) -> Operation:
@@ -62,7 +73,9 @@ class ApiSchema(AutoSchema):
         return [{SECURITY_SCHEME: []}]
 
     def get_override_parameters(self) -> list[Any]:
-        query = self._operation.query.model_json_schema(ref_template=_REFERENCE)
+        query = self._operation.query.model_json_schema(
+            ref_template=_REFERENCE, schema_generator=_QualifiedNames
+        )
         self._register_shared(query)
         return [
             *(OpenApiParameter(name, str, "path") for name in re.findall(r"{(\w+)}", self.path)),
@@ -95,6 +108,7 @@ class ApiSchema(AutoSchema):
         schemas, shared = TypeAdapter.json_schemas(
             [("shape", "validation", TypeAdapter(shape))],
             ref_template=_REFERENCE,
+            schema_generator=_QualifiedNames,
         )
         self._register_shared(shared)
         return schemas["shape", "validation"]
@@ -104,7 +118,10 @@ class ApiSchema(AutoSchema):
             self._register(ResolvedComponent.SCHEMA, name, schema)
 
     def _register(self, kind: str, name: str, schema: dict[str, Any]) -> None:
-        self.registry.register_on_missing(ResolvedComponent(name, kind, schema, name))
+        component = ResolvedComponent(name, kind, schema, name)
+        self.registry.register_on_missing(component)
+        if self.registry[component].schema != schema:
+            warn(f"Two different types are named {name}.")
 
 
 def _query_parameter(name: str, schema: dict[str, Any]) -> OpenApiParameter:

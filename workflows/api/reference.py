@@ -6,36 +6,33 @@ from typing import Any, NoReturn
 from django.contrib.auth.decorators import login_not_required
 from django.utils.decorators import method_decorator
 from django.views.generic import TemplateView
-from drf_spectacular.generators import EndpointEnumerator, SchemaGenerator
-from drf_spectacular.plumbing import normalize_result_object
+from drf_spectacular.generators import EndpointEnumerator
+from drf_spectacular.plumbing import ComponentRegistry, normalize_result_object
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from workflows.api.base import ApiView, OpenView
+from workflows.api.describing import ApiSchema
 from workflows.api.routes import ROOT, api_url
 from workflows.definition.values import Json
 from workflows.errors import NotFoundError
 
 
-class _OwnEndpoints(EndpointEnumerator):
-    def get_api_endpoints(self, patterns: Any = None, prefix: str = "") -> Any:
-        # Passes by a host project's own views and preprocessing hooks.
-        endpoints = self._get_api_endpoints(patterns, prefix)  # type: ignore[no-untyped-call]
-        return [endpoint for endpoint in endpoints if issubclass(endpoint[-1].cls, ApiView)]
-
-
-class _Generator(SchemaGenerator):
-    endpoint_inspector_cls = _OwnEndpoints
-
-
 def generate_document() -> Json:
-    generator = _Generator()  # type: ignore[no-untyped-call]
-    paths = generator.parse(None, public=True)  # type: ignore[no-untyped-call]
+    """drf-spectacular's own generator would add a host project's views, hooks and path settings."""
+    registry = ComponentRegistry()
+    paths: dict[str, Json] = {}
+    endpoints = EndpointEnumerator()._get_api_endpoints(None, "")
+    for path, pattern, method, callback in endpoints:
+        if issubclass(callback.cls, ApiView):
+            view = callback.cls(schema=ApiSchema(), request=None)
+            item = paths.setdefault(path.rpartition(f"/{ROOT}")[2].rstrip("/"), {})
+            item[method.lower()] = view.schema.get_operation(path, pattern, "", method, registry)
     document = {
         "openapi": "3.1.0",
         "info": {"title": "EzFlow", "version": "1"},
-        "paths": {path.rpartition(f"/{ROOT}")[2].rstrip("/"): item for path, item in paths.items()},
-        "components": generator.registry.build({}),
+        "paths": paths,
+        "components": registry.build({}),
     }
     return normalize_result_object(document)
 
