@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import waitress
 from celery import Celery
 from celery.beat import Service
+from celery.signals import worker_shutting_down
 
 from ezflow import celery, wsgi
 from ezflow.base_settings import EFFECTS_QUEUE, TURNS_QUEUE
@@ -47,6 +48,7 @@ def run(listener: socket.socket, on_ready: Callable[[], None]) -> NoReturn:
             _exit(1)
     web.accepting = False
     beat.stop()
+    worker_shutting_down.send(sender="embedded", sig="SIGTERM", how="Warm", exitcode=0)
     _finish([web.task_dispatcher.shutdown, *(worker.pool.stop for worker in workers)])
     _exit(0)
 

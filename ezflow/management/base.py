@@ -37,11 +37,8 @@ def plain_errors() -> Iterator[None]:
         # The reader, such as `head`, has seen enough. This keeps the last flush quiet.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        raise CommandError(describe_os_error(error)) from error
-
-
-def describe_os_error(error: OSError) -> str:
-    return f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        raise CommandError(f"{cause}.") from error
 
 
 def data_dir() -> DataDir | None:

@@ -1,0 +1,61 @@
+"""/healthz and /readyz. Anyone may call them, so they give causes but no addresses."""
+
+from datetime import timedelta
+from http import HTTPStatus
+
+from celery import current_app
+from django.db import Error as DatabaseError
+from django.http import HttpRequest, JsonResponse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+from kombu.exceptions import OperationalError
+
+from workflows.engine.sweep import last_sweep
+
+OK = "ok"
+MAX_SWEEP_AGE = timedelta(seconds=10)
+BROKER_TIMEOUTS = {"socket_connect_timeout": 1, "socket_timeout": 1}
+
+
+@require_safe
+@never_cache
+def healthz(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"status": OK})
+
+
+@require_safe
+@never_cache
+def readyz(request: HttpRequest) -> JsonResponse:
+    try:
+        checks = {"database": OK, "sweep": _sweep()}
+    except DatabaseError:
+        checks = {
+            "database": "The database does not answer, or is not migrated.",
+            "sweep": "Unknown without the database.",
+        }
+    checks["broker"] = _broker()
+    if all(result == OK for result in checks.values()):
+        return JsonResponse({"status": OK, "checks": checks})
+    return JsonResponse(
+        {"status": "unavailable", "checks": checks}, status=HTTPStatus.SERVICE_UNAVAILABLE
+    )
+
+
+def _sweep() -> str:
+    last = last_sweep()
+    if last is None:
+        return "No sweep has run yet. Are beat and a worker running?"
+    age = timezone.now() - last
+    if age > MAX_SWEEP_AGE:
+        return f"The last sweep was {age.total_seconds():.0f} s ago. Are beat and a worker running?"
+    return OK
+
+
+def _broker() -> str:
+    try:
+        with current_app.connection_for_write(transport_options=BROKER_TIMEOUTS) as connection:
+            connection.ensure_connection(max_retries=0)
+    except OperationalError:
+        return "The broker does not answer."
+    return OK

@@ -1,0 +1,49 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+from django.db import transaction
+
+from ezflow.management import base
+from ezflow.management.definitions import DefinitionFile, check_file
+from workflows.api.representations import show_saved
+from workflows.catalog import save_workflow
+from workflows.workspaces.models import Mode
+from workflows.workspaces.tenants import get_workspace
+
+
+def _refuse_faults(files: list[DefinitionFile]) -> None:
+    if faults := [line for file in files if file.faults for line in file.remarks()]:
+        raise CommandError("\n".join(["Nothing was saved.", *faults]))
+    first_with_slug: dict[str | None, DefinitionFile] = {}
+    for file in files:
+        first = first_with_slug.setdefault(file.slug, file)
+        if first.source != file.source:
+            raise CommandError(
+                f"Nothing was saved: {first.path} and {file.path} both have the slug {file.slug!r}."
+            )
+
+
+class Command(base.Command):
+    help = "Save definitions: all of them, or none if one has a fault."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("paths", nargs="+", metavar="FILE", help="YAML or JSON; - for stdin")
+        base.add_scope_options(parser)
+
+    def handle(self, paths: list[str], workspace: str, mode: str, **options: Any) -> None:
+        if mode == Mode.TEST:
+            raise CommandError(
+                "Both modes share a workflow, so saving it would change live Jobs too. "
+                "Leave out --test, or try the change under another slug or --workspace."
+            )
+        files = [check_file(path) for path in paths]
+        _refuse_faults(files)
+        base.require_schema()
+        owner = get_workspace(workspace)
+        with transaction.atomic():
+            saves = [show_saved(save_workflow(owner, f.source, actor=base.ACTOR)) for f in files]
+        lines = []
+        for file, saved in zip(files, saves, strict=True):
+            lines += [*file.remarks(), f"{saved['slug']} is at version {saved['version']}."]
+        self.report(saves, "\n".join(lines))

@@ -1,0 +1,84 @@
+import json
+import secrets
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.management import CommandError
+from django.db import transaction
+
+import ezflow
+from ezflow.datadir import DataDir
+from ezflow.management import base
+from ezflow.management.commands import serve
+from workflows.catalog import save_workflow
+from workflows.engine.jobs import start_job
+from workflows.errors import UnreadableError
+from workflows.sealing import seal, unseal
+from workflows.workspaces import domains, keys, members, tenants
+from workflows.workspaces.models import Mode, Role, Workspace
+
+# The approver in examples/refund.yaml.
+LOGIN = "ops@example.com"
+REFUND = {"amount": 700, "customer": "Acme GmbH"}
+SEALED_AS = "The demo's login"
+
+
+def examples() -> list[Path]:
+    """A wheel has them inside the package, and a checkout beside it."""
+    package = Path(ezflow.__file__).parent
+    return sorted(package.glob("examples/*.yaml")) or sorted(package.parent.glob("examples/*.yaml"))
+
+
+@transaction.atomic
+def _set_up(data: DataDir) -> None:
+    workspace = Workspace.objects.filter(slug="default").first()
+    workspace = workspace or tenants.create_workspace("default")
+    login = {"password": secrets.token_urlsafe(12), "key": keys.new_key(workspace, Mode.LIVE)}
+    user = User.objects.create_superuser(LOGIN, LOGIN, login["password"])
+    members.add_member(workspace, LOGIN, Role.OWNER, user=user)
+    domains.trust_domain(workspace, "example.com")
+    for example in examples():
+        save_workflow(workspace, example.read_bytes(), actor="demo")
+    start_job(workspace, Mode.LIVE, "refund", input=REFUND, actor="demo")
+    # The database holds only their hashes, and the next run has to print them again.
+    data.demo_login.touch(mode=0o600)
+    data.demo_login.write_bytes(seal(json.dumps(login).encode(), SEALED_AS))
+
+
+def _credentials(data: DataDir) -> list[tuple[str, str]]:
+    try:
+        login = json.loads(unseal(data.demo_login.read_bytes(), SEALED_AS))
+    except (FileNotFoundError, UnreadableError):
+        login = {"password": "", "key": ""}
+    password, key = login["password"], login["key"]
+    if not User.objects.get(username=LOGIN).check_password(password):
+        password = f"your own (`ezflow changepassword {LOGIN}` resets it)"
+    if not keys.authenticate(key):
+        key = "none to show (`ezflow workspace new-key default` makes one)"
+    return [("  Login", LOGIN), ("  Password", password), ("  API key", key)]
+
+
+class Command(serve.Command):
+    help = "Serve, with a login, the examples and a refund that waits for approval."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if base.data_dir() is None:
+            raise CommandError(
+                "The demo would add a superuser and examples to the database at DATABASE_URL. "
+                "Unset that, or use `ezflow serve`."
+            )
+        super().handle(*args, **options)
+
+    def prepare(self) -> str:
+        data = DataDir(settings.EZFLOW_DATA_DIR)
+        if User.objects.filter(username=LOGIN).exists():
+            next_step = (
+                f"Start another refund with: ezflow run refund --input '{json.dumps(REFUND)}'"
+            )
+        else:
+            _set_up(data)
+            where = "the mailbox" if settings.EZFLOW_MAILBOX else f"the mail to {LOGIN}"
+            next_step = f"A refund is waiting for your approval. Open {where} and follow its link."
+        return f"{base.table([*self.pages(), *_credentials(data)])}\n\n{next_step}"

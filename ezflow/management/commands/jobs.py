@@ -1,0 +1,95 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from ezflow.management import base
+from workflows import models
+from workflows.api.representations import Job, JobDetail, Reason, Step, show_job, show_job_detail
+from workflows.catalog import get_workflow
+from workflows.definition.values import to_json
+from workflows.engine.jobs import checked_key, get_job
+from workflows.workspaces.models import Workspace
+from workflows.workspaces.tenants import get_workspace
+
+MAX_LIMIT = 10_000
+RESULT_WIDTH = 70
+
+
+def _newest(workspace: Workspace, mode: str, options: dict[str, Any]) -> list[Job]:
+    if not 0 < options["limit"] <= MAX_LIMIT:
+        raise CommandError(f"--limit must be from 1 to {MAX_LIMIT:,}.")
+    rows = models.Job.objects.filter(workspace=workspace, mode=mode)
+    if options["status"]:
+        rows = rows.filter(status=options["status"])
+    if options["workflow"] is not None:
+        rows = rows.filter(workflow=get_workflow(workspace, options["workflow"]))
+    if options["session"] is not None:
+        rows = rows.filter(session=checked_key(options["session"], "--session"))
+    rows = rows.select_related("workflow").defer("sealed_start").order_by("-created_at", "-id")
+    return [show_job(job) for job in rows[: options["limit"]]]
+
+
+def _listing(jobs: list[Job]) -> str:
+    rows = [
+        (j["id"], j["workflow"], j["status"], j["createdAt"], j["error"] and j["error"]["code"])
+        for j in jobs
+    ]
+    return base.table([("ID", "WORKFLOW", "STATUS", "STARTED", "ERROR"), *rows])
+
+
+def _detail(job: JobDetail) -> str:
+    facts = {
+        "Job": job["id"],
+        "Workflow": f"{job['workflow']}, version {job['version']} ({job['mode']})",
+        "Status": job["status"],
+        "Session": job["session"],
+        "Started": job["createdAt"],
+        "Finished": job["finishedAt"],
+        "Error": _reason(job["error"]),
+        "Unreadable": _reason(job.get("unreadable")),
+    }
+    tables = [base.table(fact for fact in facts.items() if fact[1])]
+    if steps := [(_name(step), step["status"], _result(step)) for step in job["steps"]]:
+        tables.append(base.table([("STEP", "STATUS", "RESULT"), *steps]))
+    open_waits = [wait for wait in job["waits"] if not wait["alreadyExecuted"]]
+    if waits := [(wait["nodeId"], wait["expiresAt"], wait["id"]) for wait in open_waits]:
+        tables.append(base.table([("WAITING AT", "UNTIL", "WAIT"), *waits]))
+    return "\n\n".join(tables)
+
+
+def _reason(reason: Reason | None) -> str:
+    return f"{reason['code']}: {reason['message']}" if reason else ""
+
+
+def _name(step: Step) -> str:
+    return step["nodeId"] + "".join(f"[{position}]" for position in step["index"])
+
+
+def _result(step: Step) -> str:
+    if step["error"]:
+        return _reason(step["error"])
+    text = "" if step["output"] is None else to_json(step["output"])
+    return text if len(text) <= RESULT_WIDTH else f"{text[: RESULT_WIDTH - 3]}..."
+
+
+class Command(base.Command):
+    help = "List the newest Jobs, or show one with its steps and waits."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("job_id", nargs="?", metavar="ID")
+        parser.add_argument("--status", type=str.upper, choices=models.Job.Status.values)
+        parser.add_argument("--workflow", metavar="SLUG")
+        parser.add_argument("--session", metavar="KEY")
+        parser.add_argument("--limit", type=int, default=50, metavar="N", help="default: 50")
+        base.add_scope_options(parser)
+
+    def handle(self, job_id: str | None, workspace: str, mode: str, **options: Any) -> None:
+        base.require_schema()
+        owner = get_workspace(workspace)
+        if job_id is None:
+            jobs = _newest(owner, mode, options)
+            self.report(jobs, _listing(jobs) if jobs else f"No {mode} Jobs found.")
+        else:
+            job = show_job_detail(get_job(owner, mode, job_id))
+            self.report(job, _detail(job))

@@ -1,0 +1,49 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from ezflow.management import base
+from ezflow.management.definitions import read_file
+from workflows.api.reading import decode_text, parse_json
+from workflows.api.representations import show_job
+from workflows.definition.values import Json
+from workflows.engine.jobs import start_job
+from workflows.errors import EzFlowError
+from workflows.workspaces.tenants import get_workspace
+
+
+def _json(options: dict[str, Any], name: str) -> Json:
+    text = options[name]
+    if text is None:
+        return None
+    try:
+        return parse_json(decode_text(read_file(text[1:])) if text.startswith("@") else text)
+    except EzFlowError as error:
+        raise CommandError(error.message.replace("The body", f"--{name}", 1)) from None
+
+
+class Command(base.Command):
+    help = "Start a Job. A running server or worker carries it out."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("slug", metavar="SLUG", help="the workflow")
+        for option in ("--input", "--context"):
+            parser.add_argument(option, metavar="JSON", help="or @FILE, or @- for stdin")
+        parser.add_argument("--session", metavar="KEY", help="default: the Job's tracking id")
+        parser.add_argument("--idempotency-key", metavar="KEY", help="a repeat gets the same Job")
+        base.add_scope_options(parser)
+
+    def handle(self, slug: str, workspace: str, mode: str, **options: Any) -> None:
+        base.require_schema()
+        job, created = start_job(
+            get_workspace(workspace),
+            mode,
+            slug,
+            input=_json(options, "input"),
+            context=_json(options, "context"),
+            session=options["session"],
+            idempotency_key=options["idempotency_key"],
+            actor=base.ACTOR,
+        )
+        self.report(show_job(job), f"{'Started' if created else 'Already started'} Job {job.id}")

@@ -1,0 +1,23 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from ezflow.management import base
+from ezflow.management.definitions import check_file
+
+
+class Command(base.Command):
+    help = "Check definitions, with no database."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("paths", nargs="+", metavar="FILE", help="YAML or JSON; - for stdin")
+        base.add_json_option(parser)
+
+    def handle(self, paths: list[str], **options: Any) -> None:
+        files = [check_file(path) for path in paths]
+        lines = [line for file in files for line in file.remarks() or [f"{file.path}: ok"]]
+        self.report([file.as_json() for file in files], "\n".join(lines))
+        if faulty := sum(bool(file.faults) for file in files):
+            raise CommandError(f"Faults in {faulty} of {len(files)} file(s).")

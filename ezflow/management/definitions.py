@@ -1,0 +1,61 @@
+"""Definition files, as `validate` and `apply` read and report them."""
+
+import sys
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ezflow.management.base import printable
+from workflows.definition.checks import DefinitionError, Fault, check_definition
+from workflows.definition.values import MAX_VALUE_BYTES, Json
+from workflows.errors import EzFlowError, TooLargeError
+
+
+def read_file(path: str) -> bytes:
+    """A file's content, or standard input's for `-`."""
+    with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+        content = file.read(MAX_VALUE_BYTES + 1)
+    if len(content) > MAX_VALUE_BYTES:
+        raise TooLargeError(
+            "too_large", f"The file is over the limit of {MAX_VALUE_BYTES:,} bytes."
+        )
+    return content
+
+
+@dataclass
+class DefinitionFile:
+    path: str
+    source: bytes = b""
+    slug: str | None = None
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[Fault] = field(default_factory=list)
+
+    def remarks(self) -> list[str]:
+        return [
+            printable(f"{self.path}: {prefix}{remark}")
+            for prefix, remarks in (("", self.faults), ("warning: ", self.warnings))
+            for remark in remarks
+        ]
+
+    def as_json(self) -> Json:
+        return {
+            "file": self.path,
+            "slug": self.slug,
+            "errors": [fault.as_json() for fault in self.faults],
+            "warnings": [warning.as_json() for warning in self.warnings],
+        }
+
+
+def check_file(path: str) -> DefinitionFile:
+    try:
+        source = read_file(path)
+        checked = check_definition(source)
+    except DefinitionError as error:
+        faults = error.faults
+    except EzFlowError as error:
+        faults = [Fault(None, None, error.message)]
+    except OSError as error:
+        faults = [Fault(None, None, f"{error.strerror}.")]
+    else:
+        return DefinitionFile(path, source, checked.definition.slug, warnings=checked.warnings)
+    return DefinitionFile(path, faults=faults)
