@@ -6,6 +6,7 @@ import ezflow.celery  # noqa: F401 (so that tasks are published to memory)
 
 # One line for each module of fixtures.
 pytest_plugins = [
+    "tests.support.calls",
     "tests.support.dns",
     "tests.support.fixtures",
     "tests.support.world",

@@ -210,7 +210,7 @@ class Step(models.Model):
     started_at = models.DateTimeField()
     finished_at = models.DateTimeField(null=True)
 
-    # The node's fields as rendered; null if it has no templates.
+    # The node's fields as rendered.
     sealed_input = SealedField()
     input = opened(sealed_input)
     sealed_output = SealedField()

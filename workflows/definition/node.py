@@ -138,3 +138,7 @@ class Container(Node):
     structural = Node.structural | {"nodes", "edges"}
     # Known in the body, and in the container's own `Late` templates.
     body_variables: ClassVar[tuple[str, ...]] = ("item", "index", "previous")
+
+    def stops_after(self, item_variables: Mapping[str, Any]) -> bool:
+        """Whether the item that has just ended is the last to begin."""
+        return False

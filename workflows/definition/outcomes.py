@@ -1,4 +1,4 @@
-"""What running a node comes to: it is done, it failed, it calls the outside, or it waits."""
+"""What running a node comes to: it ends, calls the outside, waits, or runs a loop."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -56,5 +56,15 @@ class Pause:
     correlation_id: str = ""
 
 
+@dataclass(frozen=True)
+class Repeat:
+    """Run the node's body for each of the `items` in the step's input."""
+
+    total: int
+    batch_size: int
+    # A failed item is recorded, and the loop goes on.
+    tolerant: bool
+
+
 Ending: TypeAlias = Done | Failed
-Outcome: TypeAlias = Done | Failed | Call | Pause
+Outcome: TypeAlias = Done | Failed | Call | Pause | Repeat

@@ -8,11 +8,13 @@ from pydantic import ValidationError
 from workflows.definition.node import Node
 from workflows.definition.slots import Path, Slot
 from workflows.definition.templates import Template, TemplateError
-from workflows.definition.values import Json
+from workflows.definition.values import MAX_VALUE_BYTES, Json, to_json
 from workflows.definition.wording import explain, field_name, quoted
-from workflows.errors import InvalidError
+from workflows.errors import InvalidError, TooLargeError
 
 N = TypeVar("N", bound=Node)
+
+MAX_RENDERED = 4 * MAX_VALUE_BYTES
 
 
 def resolve(node: N, variables: Mapping[str, Any]) -> tuple[N, Json]:
@@ -24,7 +26,7 @@ def resolve(node: N, variables: Mapping[str, Any]) -> tuple[N, Json]:
     source = node._source
     if not source.slots:
         return node, source.inputs
-    due = {slot.path: _render(slot, variables) for slot in source.slots if not slot.treatment.late}
+    due = _render_all([slot for slot in source.slots if not slot.treatment.late], variables)
     late = {slot.path: slot.template for slot in source.slots if slot.treatment.late}
     inputs = _with_values(source.inputs, due)
     data = source.data | _with_values(inputs, late)
@@ -44,6 +46,21 @@ def render_late(value: Any, variables: Mapping[str, Any]) -> Json:
     if isinstance(value, list):
         return [render_late(item, variables) for item in value]
     return value
+
+
+def _render_all(slots: list[Slot], variables: Mapping[str, Any]) -> dict[Path, Json]:
+    """Each template is bounded, but a node with thousands of them must be too."""
+    values, size = {}, 0
+    for slot in slots:
+        value = values[slot.path] = _render(slot, variables)
+        if len(slots) > 1 and isinstance(value, str | list | dict):
+            size += len(value if isinstance(value, str) else to_json(value))
+        if size > MAX_RENDERED:
+            message = (
+                f"{field_name(slot.path)}: the step's fields pass {MAX_RENDERED:,} characters."
+            )
+            raise TooLargeError("too_large", message)
+    return values
 
 
 def _render(slot: Slot, variables: Mapping[str, Any]) -> Json:

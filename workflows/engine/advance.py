@@ -1,7 +1,7 @@
 """The pure heart of a turn: (definition, state, settled steps) -> (state, things to write)."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,9 +9,10 @@ from uuid import UUID
 
 from workflows.definition.graph import Definition, Graph
 from workflows.definition.node import Directory, Node
-from workflows.definition.outcomes import ERROR, Call, Failed, Outcome, Pause
+from workflows.definition.outcomes import ERROR, Call, Failed, Outcome, Pause, Repeat
 from workflows.definition.resolving import resolve
 from workflows.engine.frames import Frame
+from workflows.engine.loops import Loops, is_caught, item_failure
 from workflows.engine.records import Race, Reader, StepRecord, Writes
 from workflows.engine.state import Mark, State, StepStatus
 from workflows.errors import EzFlowError, UnreadableError
@@ -65,6 +66,7 @@ class Advance:
         self.state, self.now = state, now
         self.writes = Writes()
         self.root = Frame(definition, reader, self.writes, definition.graph, state.root)
+        self.loops = Loops(self)
 
     def take_in(self, step: StepRecord) -> None:
         self.writes.taken_in.append(step.step_id)
@@ -76,12 +78,16 @@ class Advance:
     def run_next(self) -> None:
         node_id, index = self.state.ready.popleft()
         frame = self.root.find(node_id, index)
-        if frame is None or node_id in frame.scope.marks:
+        if frame is None:
             return
-        if self.state.steps_begun >= MAX_STEPS:
+        if mark := frame.scope.marks.get(node_id):
+            if mark.loop:
+                self.loops.resume(frame, node_id, mark.loop)
+        elif self.state.steps_begun >= MAX_STEPS:
             self.state.ready.appendleft((node_id, index))
-            self.writes.fatal = StepRecord(frame.step_id(node_id), node_id, index)
-            self.writes.fatal.end(Failed("too_many_steps", f"A Job may run {MAX_STEPS:,} steps."))
+            step = StepRecord(frame.step_id(node_id), node_id, index)
+            step.end(Failed("too_many_steps", f"A Job may run at most {MAX_STEPS:,} steps."))
+            self._fail_job(frame, step)
         elif not _is_reached(frame, frame.graph.nodes[node_id]):
             self.end(frame, self._begin(frame, node_id, "skipped"))
         elif rivals := _rivals(frame.graph, node_id):
@@ -92,19 +98,39 @@ class Advance:
     def end(self, frame: Frame, step: StepRecord) -> None:
         """Carry on from a step that has ended, in whatever way."""
         if step.error and ERROR not in frame.graph.labels(step.node_id):
-            # The state stays as it is, with this step open, for a retry to pick up.
-            self.writes.fatal = step
-            self._drop_unwritten([*self.writes.calls, *self.writes.pauses])
+            if is_caught(frame):
+                self.loops.item_failed(frame, step)
+            else:
+                self._fail_job(frame, step)
             return
         if step.status != "skipped":
             for rival in _rivals(frame.graph, step.node_id):
                 if rival != step.node_id:
                     self._lose(frame, rival)
-        text = step.visible_text
-        small = text if text and len(text) <= MAX_INLINE_OUTPUT else None
+        text = step.visible_text or ""
+        small = text if 0 < len(text) <= MAX_INLINE_OUTPUT else None
         self._settle_edges(frame, step.node_id, Mark(step.status, step.labels, small))
-        if frame.scope.ended == len(frame.graph.nodes):
+        if frame.outer:
+            self.loops.step_ended(frame, len(text))
+        elif frame.has_ended:
             self.writes.completed = True
+
+    def make_ready(self, frame: Frame, node_ids: Sequence[str]) -> None:
+        entries = [(node_id, frame.index) for node_id in node_ids]
+        # Depth first in nested loops, or all their items would be in the snapshot at once.
+        if len(frame.index) > 1:
+            self.state.ready.extendleft(reversed(entries))
+        else:
+            self.state.ready.extend(entries)
+
+    def _fail_job(self, frame: Frame, step: StepRecord) -> None:
+        """The state stays as it is, with this step open, for a retry to pick up."""
+        self.writes.fatal = step
+        self.writes.drop([*self.writes.calls, *self.writes.pauses])
+        while frame.outer:
+            loop_step = frame.outer[0].record(frame.outer[1])
+            loop_step.end(item_failure(frame, step))
+            frame, step = frame.outer[0], loop_step
 
     def _begin(self, frame: Frame, node_id: str, status: StepStatus = "running") -> StepRecord:
         self.state.steps_begun += 1
@@ -122,6 +148,8 @@ class Advance:
         elif isinstance(outcome, Pause):
             step.status = frame.scope.marks[node_id].status = "waiting"
             self.writes.pauses[step.step_id] = outcome
+        elif isinstance(outcome, Repeat):
+            self.loops.begin(frame, node_id, outcome)
         else:
             step.end(outcome)
             self.end(frame, step)
@@ -161,23 +189,21 @@ class Advance:
         """Settling the winner has withdrawn the rivals that were stored; these follow no edge."""
         if node_id not in frame.scope.marks:
             self._begin(frame, node_id, "cancelled")
-        self._drop_unwritten([frame.step_id(node_id)])
+        self.writes.drop([frame.step_id(node_id)])
         self._settle_edges(frame, node_id, Mark("cancelled"))
-
-    def _drop_unwritten(self, step_ids: list[UUID]) -> None:
-        for step_id in step_ids:
-            if self.writes.calls.pop(step_id, None) or self.writes.pauses.pop(step_id, None):
-                self.writes.begun[step_id].status = "cancelled"
 
     def _settle_edges(self, frame: Frame, node_id: str, mark: Mark) -> None:
         marks = frame.scope.marks
         marks.pop(node_id, None)
         marks[node_id] = mark
         frame.scope.ended += 1
-        for target in dict.fromkeys(edge.target for edge in frame.graph.outgoing[node_id]):
-            sources = (marks.get(edge.source) for edge in frame.graph.incoming[target])
-            if all(source and not source.is_open for source in sources):
-                self.state.ready.append((target, frame.index))
+        targets = dict.fromkeys(edge.target for edge in frame.graph.outgoing[node_id])
+        self.make_ready(frame, [target for target in targets if _is_settled(frame, target)])
+
+
+def _is_settled(frame: Frame, node_id: str) -> bool:
+    sources = (frame.scope.marks.get(edge.source) for edge in frame.graph.incoming[node_id])
+    return all(source and not source.is_open for source in sources)
 
 
 def _is_reached(frame: Frame, node: Node) -> bool:
@@ -189,6 +215,6 @@ def _is_reached(frame: Frame, node: Node) -> bool:
 def _rivals(graph: Graph, node_id: str) -> list[str]:
     """The waits that race with this one, itself included, as listed."""
     for edge in graph.incoming[node_id]:
-        if graph.nodes[edge.source].races and edge.label != ERROR:
-            return [out.target for out in graph.outgoing[edge.source] if out.label != ERROR]
+        if graph.nodes[edge.source].races:
+            return [out.target for out in graph.outgoing[edge.source]]
     return []

@@ -45,6 +45,17 @@ class Frame:
     def step_id(self, node_id: str) -> UUID:
         return step_id_of(self.reader.job_id, node_id, self.index)
 
+    @property
+    def has_ended(self) -> bool:
+        return self.scope.ended == len(self.graph.nodes)
+
+    def record(self, node_id: str) -> StepRecord:
+        """This turn's record of an open step, with which to end it."""
+        step_id = self.step_id(node_id)
+        if step := self.writes.record(step_id):
+            return step
+        return self.writes.ended.setdefault(step_id, StepRecord(step_id, node_id, self.index))
+
     def item(self, loop_id: str, position: int, scope: Scope) -> Frame:
         body, index = self.definition.body(loop_id), (*self.index, position)
         return Frame(self.definition, self.reader, self.writes, body, scope, index, (self, loop_id))

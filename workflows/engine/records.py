@@ -78,6 +78,15 @@ class Writes:
     def record(self, step_id: UUID) -> StepRecord | None:
         return self.begun.get(step_id) or self.ended.get(step_id)
 
+    def drop(self, step_ids: Collection[UUID]) -> None:
+        """Cancel those of these steps that began in this turn, before anything of them is sent."""
+        for step_id in step_ids:
+            step = self.begun.get(step_id)
+            if step and step.status in ("running", "waiting"):
+                step.status = "cancelled"
+                self.calls.pop(step_id, None)
+                self.pauses.pop(step_id, None)
+
 
 class Reader(Protocol):
     """What is stored of a Job outside its snapshot. None of it changes once written."""

@@ -1,5 +1,7 @@
 """Taking up a failed Job again, from the step that failed."""
 
+from uuid import UUID
+
 from django.db import IntegrityError
 
 from workflows.engine.jobs import locked_job, refuse_if_session_taken
@@ -10,6 +12,13 @@ from workflows.engine.state import Index, Scope, State
 from workflows.engine.stopping import set_error
 from workflows.errors import ConflictError
 from workflows.models import Effect, Job, Step
+
+_REOPENED: dict[str, object] = {
+    "status": Step.Status.RUNNING,
+    "finished_at": None,
+    "labels": [],
+    "sealed_error": None,
+}
 
 
 def retry_job(job: Job, *, actor: str = "") -> None:
@@ -43,26 +52,29 @@ def _rewind(ledger: Ledger, job: Job, state: State) -> None:
     stopped = Step.objects.filter(job=job, status__in=["failed", "cancelled"])
     steps = stopped.defer("sealed_input", "sealed_output").in_bulk()
 
+    going_on: list[UUID] = []
+
     def rewind(scope: Scope, index: Index) -> None:
         for node_id, mark in list(scope.marks.items()):
-            step = steps.get(step_id_of(job.id, node_id, index)) if mark.is_open else None
-            if step is None or _is_news(step):
+            if not mark.is_open:
                 continue
+            step_id = step_id_of(job.id, node_id, index)
+            step = steps.get(step_id)
+            if step is None or _is_news(step):
+                going_on.append(step_id)
+                continue
+            state.ready.append((node_id, index))
             if mark.loop:
-                ledger.change(
-                    step, status="running", finished_at=None, labels=[], sealed_error=None
-                )
+                ledger.change(step, **_REOPENED)
                 for position, item in mark.loop.live.items():
                     rewind(item, (*index, position))
             else:
                 ledger.change(step, pending=False)
                 del scope.marks[node_id]
-                state.ready.append((node_id, index))
 
     rewind(state.root, ())
     # A call that is still running was not withdrawn after all.
-    running = Step.objects.filter(job=job, finished_at=None).values("id")
-    Effect.objects.filter(job=job, id__in=running).update(withdrawn=False)
+    Effect.objects.filter(job=job, id__in=going_on).update(withdrawn=False)
 
 
 def _is_news(step: Step) -> bool:

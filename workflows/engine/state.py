@@ -53,6 +53,7 @@ class Scope:
 class Loop:
     total: int
     batch_size: int
+    tolerant: bool = False
     begun: int = 0
     result_size: int = 0
     live: dict[int, Scope] = field(default_factory=dict)
