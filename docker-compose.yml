@@ -1,6 +1,4 @@
 # The Procfile's processes, with PostgreSQL and Redis. docs/deploy.md says what goes in .env.
-name: ezflow
-
 x-ezflow: &ezflow
   build: .
   init: true
