@@ -117,7 +117,7 @@ def test_every_missing_production_setting_is_named_at_once():
         ("EMAIL_URL", "smtp://u:hunter2@", "no host"),
         ("EMAIL_URL", "smtp://u:hunter2@mail:587?tls=true", "end at the port"),
         ("EZFLOW_SECRET_KEY", "hunter2", "32 characters"),
-        ("EZFLOW_ENCRYPTION_KEYS", PRODUCTION["EZFLOW_ENCRYPTION_KEYS"] + ",hunter2", "number 2"),
+        ("EZFLOW_ENCRYPTION_KEYS", "A" * 43 + "=,hunter2", "number 2"),
         ("EZFLOW_ENCRYPTION_KEYS", ",", "32 bytes"),
         ("EZFLOW_BASE_URL", "example.com", "https://"),
         ("EZFLOW_BASE_URL", "https://u:hunter2@example.com", "plain path"),
