@@ -7,8 +7,9 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from workflows.definition.checks import Fault, check_definition
+from workflows.definition.checks import DefinitionError, Fault, check_definition
 from workflows.definition.values import Json, is_plain_text, to_json
+from workflows.definition.wording import suggestion
 from workflows.engine.nudges import DISABLED, nudge
 from workflows.errors import InvalidError, NotFoundError
 from workflows.models import Workflow, WorkflowVersion
@@ -49,6 +50,9 @@ def save_workflow(
         workflow, created = Workflow.objects.select_for_update(no_key=True).get_or_create(
             workspace=workspace, slug=definition.slug
         )
+        on_abort = definition.header.on_abort or ""
+        if on_abort and (fault := _why_no_clean_up(workflow, on_abort)):
+            raise DefinitionError([Fault(None, "onAbort", fault, None, None)])
         version = workflow.latest
         if version is None or _canonical(version.document) != _canonical(document):
             version = workflow.latest = WorkflowVersion.objects.create(
@@ -56,11 +60,26 @@ def save_workflow(
                 number=version.number + 1 if version else 1,
                 document=document,
                 source=_as_text(source, document),
+                on_abort=on_abort,
                 created_by=actor,
             )
             workflow.name = definition.name
             workflow.save(update_fields=["latest", "name", "updated_at"])
     return Saved(workflow, version, created, checked.warnings)
+
+
+def _why_no_clean_up(workflow: Workflow, slug: str) -> str | None:
+    others = Workflow.objects.filter(workspace_id=workflow.workspace_id).exclude(id=workflow.id)
+    clean_ups = dict(others.values_list("slug", "latest__on_abort"))
+    rule = "A clean-up workflow has no onAbort of its own"
+    if slug == workflow.slug:
+        return f"{rule}, so it can't be this workflow."
+    if slug not in clean_ups:
+        return f'There is no workflow "{slug}". Save it first.{suggestion(slug, clean_ups)}'
+    if clean_ups[slug]:
+        return f'{rule}, and "{slug}" has one.'
+    served = (other for other, clean_up in clean_ups.items() if clean_up == workflow.slug)
+    return next((f'{rule}, and this one cleans up after "{other}".' for other in served), None)
 
 
 def _canonical(document: str) -> str:

@@ -58,6 +58,8 @@ class WorkflowVersion(models.Model):
     document = models.TextField()
     # The file as its author typed it, comments included.
     source = models.TextField()
+    # The slug of its clean-up workflow.
+    on_abort = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
     created_by = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -273,6 +275,24 @@ class Effect(StepRow):
 
     class Meta:
         indexes = [models.Index("due_at", name="ezflow_effect_due")]
+
+
+class CleanUp(models.Model):
+    """The `onAbort` run that a failed or cancelled Job is owed, or has had."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    job = models.OneToOneField(Job, models.CASCADE, related_name="clean_up")
+    slug = models.CharField(max_length=MAX_KEY_LENGTH)
+    # Null once it has started.
+    due_at = models.DateTimeField(null=True)
+    run = models.OneToOneField(Job, models.SET_NULL, null=True, related_name="cleans_up")
+    # Why it can't start yet: an error code.
+    refusal = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index("due_at", name="ezflow_cleanup_due", condition=Q(due_at__isnull=False))
+        ]
 
 
 class HistoryEntry(models.Model):

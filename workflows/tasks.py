@@ -3,15 +3,17 @@
 from celery import shared_task
 
 from workflows.engine.chores import Chore, register_chore
+from workflows.engine.clean_ups import start_clean_ups
 from workflows.engine.dispatcher import Dispatcher
-from workflows.engine.nudges import DISABLED, TURNS
+from workflows.engine.nudges import CLEAN_UPS, DISABLED, TURNS
 from workflows.engine.stopping import fail_disabled_batch
 from workflows.engine.sweep import sweep_unless_just_done
 from workflows.engine.turns import take_turns
-from workflows.models import Job, Workflow
+from workflows.models import CleanUp, Job, Workflow
 
 register_chore(Chore(TURNS, Job.objects.all(), take_turns))
 register_chore(Chore(DISABLED, Workflow.objects.all(), fail_disabled_batch))
+register_chore(Chore(CLEAN_UPS, CleanUp.objects.all(), start_clean_ups))
 register_chore(Dispatcher())
 
 

@@ -35,6 +35,7 @@ class Header(Schema):
     name: Name | None = None
     description: Text | None = None
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
+    on_abort: Slug | None = None
     # Parsed one by one, so that a fault in one hides none in another.
     nodes: Annotated[list[Json], Field(min_length=1)]
     edges: list[Json] | None = None

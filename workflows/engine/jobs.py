@@ -20,7 +20,7 @@ from workflows.errors import (
     MismatchError,
     NotFoundError,
 )
-from workflows.models import MAX_KEY_LENGTH, Effect, Job, Workflow
+from workflows.models import MAX_KEY_LENGTH, CleanUp, Effect, Job, Workflow
 from workflows.workspaces.budget import spend
 from workflows.workspaces.models import Workspace
 
@@ -43,7 +43,9 @@ def start_job(
     actor: str = "",
 ) -> Started:
     """Only inserts a row, so it may be called inside the caller's transaction."""
-    job = new_job(get_workflow(workspace, slug), mode, input, context, session, actor)
+    job = new_job(get_workflow(workspace, slug), mode, _checked_start(input, context), actor)
+    if session is not None:
+        job.session = checked_key(session, "The session")
     if idempotency_key is not None:
         key = checked_key(idempotency_key, "The idempotency key")
         job.idempotency_digest = hashlib.sha256(key.encode()).hexdigest()
@@ -66,15 +68,17 @@ def start_job(
     return Started(job, created=True)
 
 
-def new_job(
-    workflow: Workflow, mode: str, input: Json, context: Json, session: str | None, actor: str
-) -> Job:
-    """Checked, sealed and due, but not saved."""
+def _checked_start(input: Json, context: Json) -> dict[str, Json]:
     start = {"input": {} if input is None else input, "context": {} if context is None else context}
     if not isinstance(start["context"], dict):
         raise InvalidError("invalid_context", "The Job's context must be an object.")
     for name, value in start.items():
         checked_json(value, f"The Job's {name}")
+    return start
+
+
+def new_job(workflow: Workflow, mode: str, start: dict[str, Json], actor: str) -> Job:
+    """Due, and in a session of its own, but not saved."""
     now = timezone.now()
     job = Job(
         workspace_id=workflow.workspace_id,
@@ -86,7 +90,7 @@ def new_job(
         created_at=now,
         due_at=now,
     )
-    job.session = str(job.tracking_id) if session is None else checked_key(session, "The session")
+    job.session = str(job.tracking_id)
     job.start = start
     return job
 
@@ -191,7 +195,8 @@ def delete_job(job: Job) -> None:
                 raise ConflictError(
                     "job_unfinished", f"Job {job.id} is unfinished. Cancel it first."
                 )
-            if Effect.objects.filter(job=current).exists():
+            owed = CleanUp.objects.filter(job=current, due_at__isnull=False, refusal="")
+            if Effect.objects.filter(job=current).exists() or owed.exists():
                 message = f"Job {job.id} still has a call or a clean-up under way. Try again soon."
                 raise ConflictError("job_busy", message)
             Job.objects.filter(id=job.id).delete()

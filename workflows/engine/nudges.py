@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 TURNS = "ezflow.turns"
 EFFECTS = "ezflow.effects"
 DISABLED = "ezflow.disabled"
+CLEAN_UPS = "ezflow.clean_ups"
 
 # Work further off is left to a later sweep, so the broker holds nothing for a waiting Job.
 HORIZON = timedelta(seconds=2.5)

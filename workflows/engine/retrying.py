@@ -11,7 +11,7 @@ from workflows.engine.snapshots import load_states, missing_snapshot, save_state
 from workflows.engine.state import Index, Scope, State
 from workflows.engine.stopping import set_error
 from workflows.errors import ConflictError
-from workflows.models import Effect, Job, Step
+from workflows.models import CleanUp, Effect, Job, Step
 
 _REOPENED: dict[str, object] = {
     "status": Step.Status.RUNNING,
@@ -33,6 +33,7 @@ def retry_job(job: Job, *, actor: str = "") -> None:
             save_states([(current, state)], ledger.now)
             ledger.change(current, status=Job.Status.RUNNING, finished_at=None, due_at=ledger.now)
             set_error(ledger, current, None)
+            CleanUp.objects.filter(job=current).delete()
             ledger.note(current, "job_retried", actor=actor)
     except IntegrityError:
         raise ConflictError("session_taken", f"Session {job.session!r} is in use.") from None
@@ -45,6 +46,9 @@ def _refuse_unless_retriable(job: Job) -> None:
     if job.epoch != job.current_epoch:
         message = f"The workflow has been disabled since Job {job.id} began. Start a new Job."
         raise ConflictError("workflow_disabled", message)
+    if CleanUp.objects.filter(job=job, due_at=None).exists():
+        message = f"The onAbort clean-up of Job {job.id} has run. Start a new Job."
+        raise ConflictError("job_cleaned_up", message)
     refuse_if_session_taken(job)
 
 

@@ -8,8 +8,9 @@ from django.utils import timezone
 from workflows.definition.outcomes import Failed
 from workflows.engine.chores import BATCH
 from workflows.engine.ledger import Ledger, locking
+from workflows.engine.nudges import CLEAN_UPS, nudge
 from workflows.engine.waiting import wait_store
-from workflows.models import Effect, Job, ResumeWorkflowSnapshot, Step, Workflow
+from workflows.models import CleanUp, Effect, Job, ResumeWorkflowSnapshot, Step, Workflow
 
 DISABLED = Failed("workflow_disabled", "The workflow was disabled.")
 
@@ -50,6 +51,15 @@ def finish(
     # Any other ending keeps its snapshot, for a retry or a clean-up.
     if status == Job.Status.COMPLETED:
         ResumeWorkflowSnapshot.objects.filter(job_id__in=ids).delete()
+    else:
+        _owe_clean_ups(ledger, ids)
+
+
+def _owe_clean_ups(ledger: Ledger, job_ids: Collection[UUID]) -> None:
+    jobs = Job.objects.filter(id__in=job_ids, cleans_up=None).exclude(version__on_abort="")
+    for job_id, slug in jobs.values_list("id", "version__on_abort"):
+        ledger.add(CleanUp(job_id=job_id, slug=slug, due_at=ledger.now))
+        nudge(CLEAN_UPS)
 
 
 def withdraw(

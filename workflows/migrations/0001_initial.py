@@ -157,6 +157,7 @@ class Migration(migrations.Migration):
                 ("number", models.PositiveIntegerField()),
                 ("document", models.TextField()),
                 ("source", models.TextField()),
+                ("on_abort", models.CharField(blank=True, max_length=255)),
                 ("created_by", models.CharField(blank=True, max_length=255)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 (
@@ -266,6 +267,49 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [models.Index(models.F("due_at"), name="ezflow_effect_due")],
+            },
+        ),
+        migrations.CreateModel(
+            name="CleanUp",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=workflows.ids.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("slug", models.CharField(max_length=255)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("refusal", models.CharField(blank=True, max_length=64)),
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="clean_up",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+                (
+                    "run",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="cleans_up",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        models.F("due_at"),
+                        condition=models.Q(("due_at__isnull", False)),
+                        name="ezflow_cleanup_due",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(

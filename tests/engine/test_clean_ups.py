@@ -1,0 +1,106 @@
+"""onAbort."""
+
+import pytest
+
+from tests.engine.test_effects import claimed
+from workflows.catalog import disable_workflow, enable_workflow
+from workflows.definition.checks import DefinitionError
+from workflows.engine.effects import Trouble, perform, record
+from workflows.engine.jobs import cancel_job
+from workflows.engine.retrying import retry_job
+from workflows.engine.turns import take_turns
+from workflows.errors import ConflictError
+from workflows.models import Job
+
+UNDO = 'slug: undo\nnodes: [{id: got, type: SET, values: "{{ input }}"}]'
+GRANT = """
+onAbort: undo
+nodes:
+  - {id: note, type: SET, values: {role: admin}}
+  - {id: grant, type: CALL, name: grant}
+  - {id: nap, type: DELAY, duration: PT1H}
+edges: [{from: note, to: grant}, {from: grant, to: nap}]
+"""
+
+
+@pytest.fixture
+def undo(world, partner):
+    return world.save(UNDO)
+
+
+def clean_up_inputs():
+    return [job.start["input"] for job in Job.objects.filter(workflow__slug="undo")]
+
+
+def test_a_cancelled_job_is_cleaned_up_once_with_its_input_and_context(world, undo):
+    run = world.start(GRANT, {"user": "u-1"}, context={"ticket": 9}, mode="test")
+    cancel_job(run.job)
+    cancel_job(run.job)
+    world.skip(days=1)
+    assert clean_up_inputs() == [
+        {
+            "jobId": str(run.id),
+            "input": {"user": "u-1"},
+            "context": {"ticket": 9, "role": "admin"},
+            "error": {"code": "cancelled", "message": "The Job was cancelled.", "nodeId": None},
+        }
+    ]
+    assert (run.job.clean_up.run.mode, run.job.clean_up.run.status) == ("test", "COMPLETED")
+
+
+def test_a_disabled_workflows_jobs_are_cleaned_up_and_a_completed_one_is_not(world, undo):
+    world.start(GRANT)
+    world.skip(hours=1)
+    run = world.start(GRANT)
+    disable_workflow(run.job.workflow)
+    world.work()
+    assert [each["error"]["code"] for each in clean_up_inputs()] == ["workflow_disabled"]
+
+
+def test_the_clean_up_waits_for_a_running_call(world, undo):
+    run, calls = claimed(world, GRANT)
+    cancel_job(run.job)
+    world.skip(seconds=10)
+    assert clean_up_inputs() == []
+    record([perform(calls["grant"])])
+    world.skip(seconds=1)
+    assert len(clean_up_inputs()) == 1
+
+
+def test_a_job_can_be_retried_until_its_clean_up_starts(world, undo, partner):
+    partner.script["grant"] = [Trouble.PERMANENT] * 2
+    run, calls = claimed(world, GRANT)
+    record([perform(calls["grant"])])
+    take_turns()
+    retry_job(run.job)
+    world.work()
+    assert [each["error"]["nodeId"] for each in clean_up_inputs()] == ["grant"]
+    with pytest.raises(ConflictError, match="clean-up"):
+        retry_job(run.job)
+
+
+def test_a_clean_up_that_cannot_start_says_why_and_starts_when_it_can(world, undo):
+    run = world.start(GRANT)
+    disable_workflow(undo)
+    cancel_job(run.job)
+    world.skip(minutes=5)
+    assert [entry["code"] for entry in run.history("clean_up_refused")] == ["workflow_disabled"]
+    enable_workflow(undo)
+    world.skip(minutes=1)
+    assert len(clean_up_inputs()) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("slug: other\nonAbort: undoo", 'no workflow "undoo".*"undo"'),
+        ("slug: other\nonAbort: other", "can't be this workflow"),
+        ("slug: other\nonAbort: flow", '"flow" has one'),
+        ("slug: undo\nonAbort: spare", 'cleans up after "flow"'),
+    ],
+)
+def test_saving_checks_the_clean_up(world, undo, source, message):
+    world.save(GRANT)
+    world.save(UNDO.replace("undo", "spare"))
+    with pytest.raises(DefinitionError, match=message):
+        world.save(source + "\nnodes: [{id: a, type: SET, values: {}}]")
