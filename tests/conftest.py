@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.support.calls",
     "tests.support.dns",
     "tests.support.fixtures",
+    "tests.support.http",
     "tests.support.world",
 ]
 

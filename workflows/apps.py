@@ -10,5 +10,5 @@ class WorkflowsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        for module in ("nodes", "tasks"):
+        for module in ("nodes", "outbound.http", "tasks"):
             import_module(f"workflows.{module}")

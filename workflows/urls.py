@@ -1,6 +1,6 @@
 from django.urls import re_path
 
-from workflows.api import domains, jobs, reference, workflows
+from workflows.api import connections, domains, hooks, jobs, reference, workflows
 from workflows.api.routes import ROOT, route
 
 urlpatterns = [
@@ -17,6 +17,9 @@ urlpatterns = [
     route("jobs/{id}/history", jobs.HistoryView, "job-history"),
     route("jobs/{id}/cancel", jobs.CancelView, "job-cancel"),
     route("jobs/{id}/retry", jobs.RetryView, "job-retry"),
+    route("connections", connections.ConnectionsView, "connections"),
+    route("connections/{name}", connections.ConnectionView, "connection"),
+    re_path(r"^hooks/(?P<public_id>[\w-]+)/?\Z", hooks.HookView.as_view(), name="ezflow-hook"),
     route("domains", domains.DomainsView, "domains"),
     route("domains/{name}", domains.DomainView, "domain"),
     route("domains/{name}/verify", domains.VerifyDomainView, "domain-verify"),

@@ -164,6 +164,14 @@ Identifier: TypeAlias = Annotated[
     ),
 ]
 
+CONNECTION_NAME = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+CONNECTION_NAME_RULE = (
+    'Begin with a letter or digit, and use up to 64 letters (a-z), digits, ".", "_" and "-".'
+)
+ConnectionName: TypeAlias = Annotated[
+    Text, shaped(CONNECTION_NAME, "a connection's name", CONNECTION_NAME_RULE)
+]
+
 # No "%", "!" or "=?": mail servers and libraries can turn those into another recipient.
 _ATOM = r"(?:[a-z0-9#$&'*+/?^_`{|}~-]|=(?!\?))+"
 _HOST_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"

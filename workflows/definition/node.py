@@ -57,6 +57,9 @@ class Directory(Protocol):
     def refusal_to_mail(self, address: str) -> str | None:
         """Why EzFlow's own sender may not write to `address`, or None if it may."""
 
+    def require_connection(self, name: str, *kinds: str) -> str:
+        """The connection's kind. Fails the step if it is missing, or is none of `kinds`."""
+
 
 class StepRun(Protocol):
     """What a node sees of its Job while it runs."""

@@ -1,7 +1,7 @@
 """Putting values, places and pydantic's errors into plain words."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args
 
@@ -67,7 +67,10 @@ def field_name(path: Path) -> str:
 
 
 def explain(
-    error: ValidationError, model: type[BaseModel], data: Json
+    error: ValidationError,
+    model: type[BaseModel],
+    data: Json,
+    quote: Callable[[Json], str] = quoted,
 ) -> Iterator[tuple[Path, str]]:
     """Each thing wrong with `data`, as its place there and a sentence."""
     details = error.errors(include_url=False)
@@ -81,25 +84,25 @@ def explain(
             hint = suggestion(str(loc[-1]), _fields_at(model, loc[:-1]))
             yield _place(data, loc), f"There is no such field.{hint}"
         elif detail["type"] != "missing":
-            yield _place(data, loc), _sentence(detail)
+            yield _place(data, loc), _sentence(detail, quote)
         elif loc not in misspelt:
             yield (*_place(data, loc[:-1]), loc[-1]), "This field is required."
 
 
-def _sentence(detail: ErrorDetails) -> str:
+def _sentence(detail: ErrorDetails, quote: Callable[[Json], str]) -> str:
     kind, value, facts = detail["type"], detail["input"], detail.get("ctx", {})
     if kind == "value_error":
         return str(facts["error"])
     if kind in _EXPECTED:
         expected = _EXPECTED[kind].format(**facts).replace("'", '"')
-        return f"Expected {expected}, not {quoted(value)}."
+        return f"Expected {expected}, not {quote(value)}."
     unit = "characters" if isinstance(value, str) else "entries"
     if kind in ("too_long", "string_too_long"):
         return f"It has {len(value):,} {unit}; the limit is {facts['max_length']:,}."
     if kind in ("too_short", "string_too_short"):
         least = facts["min_length"]
         return "It can't be empty." if least == 1 else f"It needs at least {least} {unit}."
-    return f"{quoted(value)} is not allowed here. {detail['msg']}."
+    return f"{quote(value)} is not allowed here. {detail['msg']}."
 
 
 def _place(data: Json, loc: Path) -> Path:

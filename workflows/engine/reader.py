@@ -11,6 +11,7 @@ from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
 from workflows.engine.records import StepRecord
 from workflows.models import Job, Step
+from workflows.workspaces.connections import require_connection
 from workflows.workspaces.recipients import refusal_to_mail
 
 # A loop that waits takes a turn an item. Were its items, or the input that holds them, decrypted
@@ -78,6 +79,9 @@ class JobReader:
 
     def refusal_to_mail(self, address: str) -> str | None:
         return refusal_to_mail(self._job.workspace_id, address)
+
+    def require_connection(self, name: str, *kinds: str) -> str:
+        return require_connection(self._job.workspace_id, self._job.mode, name, kinds).kind
 
     def start(self) -> Mapping[str, Json]:
         start: Mapping[str, Json] = self._once("start", self.job_id, self._starts.read)

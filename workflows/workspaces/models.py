@@ -4,6 +4,8 @@ from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
+from workflows.sealing import SealedField, opened
+
 DEFAULT_BUDGET = 6_000
 MAX_BUDGET = 1_000_000_000
 
@@ -104,3 +106,32 @@ class Domain(models.Model):
     @property
     def record_value(self) -> str:
         return f"ezflow-verification={self.challenge}"
+
+
+def new_public_id() -> str:
+    return secrets.token_urlsafe(32)
+
+
+class Connection(models.Model):
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="connections")
+    mode = models.CharField(max_length=4, choices=Mode)
+    name = models.CharField(max_length=64)
+    kind = models.CharField(max_length=32)
+    # Names it in its webhook URL.
+    public_id = models.CharField(max_length=43, unique=True, default=new_public_id, editable=False)
+    sealed_settings = SealedField(bound_to="public_id")
+    created_at = models.DateTimeField(auto_now_add=True)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    # As they were given, secrets and all. `connections.settings_of` gives them typed and masked.
+    raw_settings = opened(sealed_settings)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["workspace", "mode", "name"], name="ezflow_connection_once"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name

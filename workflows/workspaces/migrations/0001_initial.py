@@ -3,6 +3,7 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+import workflows.sealing
 import workflows.workspaces.models
 
 
@@ -163,6 +164,50 @@ class Migration(migrations.Migration):
                 "verbose_name": "sending domain",
                 "constraints": [
                     models.UniqueConstraint(fields=("workspace", "name"), name="ezflow_domain_once")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Connection",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "mode",
+                    models.CharField(choices=[("live", "Live"), ("test", "Test")], max_length=4),
+                ),
+                ("name", models.CharField(max_length=64)),
+                ("kind", models.CharField(max_length=32)),
+                (
+                    "public_id",
+                    models.CharField(
+                        default=workflows.workspaces.models.new_public_id,
+                        editable=False,
+                        max_length=43,
+                        unique=True,
+                    ),
+                ),
+                ("sealed_settings", workflows.sealing.SealedField(null=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="connections",
+                        to="ezflow_workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("workspace", "mode", "name"), name="ezflow_connection_once"
+                    )
                 ],
             },
         ),

@@ -1,0 +1,58 @@
+from typing import Annotated, Any
+
+from pydantic import Field, WithJsonSchema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from typing_extensions import TypedDict
+
+from workflows.api.base import ApiView
+from workflows.api.describing import Operation
+from workflows.api.fields import Fields
+from workflows.api.pages import Page, PageQuery, page_of
+from workflows.workspaces import connections, models
+
+
+class NewConnection(Fields):
+    kind: str
+    # Left for the kind to check, in words that quote no value.
+    settings: Annotated[Any, WithJsonSchema({"type": "object"})] = Field(default_factory=dict)
+
+
+class Connection(TypedDict):
+    name: str
+    kind: str
+    webhookUrl: str | None
+
+
+def _show(row: models.Connection) -> Connection:
+    return Connection(name=row.name, kind=row.kind, webhookUrl=connections.webhook_url(row))
+
+
+class ConnectionsView(ApiView):
+    @Operation("listConnections", "List connections", {200: Page[Connection]}, query=PageQuery)
+    def get(self, request: Request) -> Response:
+        rows = self.workspace.connections.filter(mode=self.mode).defer("sealed_settings")
+        return Response(page_of(request, self.query(PageQuery), rows, ["name"], _show))
+
+
+class ConnectionView(ApiView):
+    @Operation("getConnection", "Show a connection", {200: Connection})
+    def get(self, request: Request, name: str) -> Response:
+        """Its settings are never shown."""
+        return Response(_show(connections.get_connection(self.workspace.id, self.mode, name)))
+
+    @Operation(
+        "saveConnection", "Save a connection", {200: Connection, 201: Connection}, NewConnection
+    )
+    def put(self, request: Request, name: str) -> Response:
+        """It belongs to the key's mode. Saving again replaces the settings and keeps the URL."""
+        body = self.body(NewConnection)
+        row, created = connections.save_connection(
+            self.workspace, self.mode, name, body.kind, body.settings
+        )
+        return Response(_show(row), 201 if created else 200)
+
+    @Operation("deleteConnection", "Delete a connection", {204: None})
+    def delete(self, request: Request, name: str) -> Response:
+        connections.delete_connection(self.workspace.id, self.mode, name)
+        return Response(status=204)

@@ -1,0 +1,230 @@
+"""One HTTP call: guarded, under a total deadline, never redirected, with its failures classified.
+
+Each call has a connection of its own. On a kept one that the other side had just closed, nobody
+could tell whether the request had been sent.
+"""
+
+import http.client
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from http import HTTPStatus
+
+import certifi
+from urllib3 import HTTPHeaderDict, HTTPResponse, Retry
+from urllib3.exceptions import HTTPError, InvalidHeader
+from urllib3.util import Url
+
+from workflows.definition.values import MAX_VALUE_BYTES, is_plain_text
+from workflows.engine.effects import EffectError, Trouble
+from workflows.outbound.guard import AddressRefusedError, create_connection
+from workflows.outbound.urls import DEFAULT_PORTS, parse_http_url, port_of
+
+TIMEOUT_SECONDS = 30
+
+_DEFAULT_HEADERS = {"User-Agent": "EzFlow", "Accept-Encoding": "gzip", "Connection": "close"}
+_BROKEN = (OSError, ValueError, http.client.HTTPException, HTTPError)
+_CHUNK_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True, repr=False)
+class Reply:
+    host: str
+    status: int
+    headers: HTTPHeaderDict
+    body: bytes
+    # Why `body` is not the whole of it.
+    flaw: EffectError | None = None
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def checked(self) -> "Reply":
+        """Itself, if it is a whole 2xx answer."""
+        if not self.ok:
+            raise status_error(self.host, self.status, self.headers)
+        if self.flaw:
+            raise self.flaw
+        return self
+
+
+def call(
+    method: str,
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+    timeout: float = TIMEOUT_SECONDS,
+    max_bytes: int = MAX_VALUE_BYTES,
+) -> Reply:
+    """Raises `EffectError` if no answer came. `Reply.checked` raises it for a bad answer."""
+    target, encoded = _prepared(url, headers or {})
+    deadline = _Deadline(timeout)
+    with _connected(target, deadline) as connection:
+        try:
+            connection.request(method, target.request_uri, body, encoded)
+            response = connection.getresponse()
+        except _BROKEN:
+            response = None
+        # Headers that the deadline cut short look complete.
+        if response is None or response.status < HTTPStatus.OK or deadline.passed:
+            raise _no_answer(target, deadline)
+        with response:
+            return _read(method, target, response, max_bytes, deadline)
+
+
+def status_error(who: str, status: int, headers: Mapping[str, str], said: str = "") -> EffectError:
+    """The failure that a status outside 2xx stands for. `said` must hold no secret."""
+    if status == HTTPStatus.TOO_MANY_REQUESTS:
+        trouble = Trouble.UNSENT
+    elif status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.REQUEST_TIMEOUT:
+        trouble = Trouble.PASSING
+    else:
+        trouble = Trouble.PERMANENT
+    message = f"{who} answered {status} {http.client.responses.get(status, '')}".strip() + "."
+    if 300 <= status < 400:
+        message += " Redirects are not followed."
+    return EffectError(trouble, "http_error", f"{message} {said}".strip(), _retry_after(headers))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    try:
+        return Retry(retry_after_max=24 * 3600).parse_retry_after(headers.get("Retry-After", "0"))
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0
+
+
+def _prepared(url: str, headers: Mapping[str, str]) -> tuple[Url, dict[str, bytes]]:
+    try:
+        target = parse_http_url(url)
+    except ValueError as error:
+        raise EffectError(Trouble.PERMANENT, "invalid_request", str(error)) from None
+    merged = HTTPHeaderDict(_DEFAULT_HEADERS)
+    merged.update(headers)
+    for name, value in merged.items():
+        if not is_plain_text(value):
+            message = f"The {name} header can't hold line breaks or other control characters."
+            raise EffectError(Trouble.PERMANENT, "invalid_request", message)
+    return target, {name: value.encode() for name, value in merged.items()}
+
+
+class _Deadline:
+    """A socket's own timeout is for one read, so a peer that drips would never meet it."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._at = time.monotonic() + seconds
+
+    @property
+    def passed(self) -> bool:
+        return time.monotonic() >= self._at
+
+    @contextmanager
+    def cutting(self, connected: socket.socket) -> Iterator[None]:
+        def cut() -> None:
+            with suppress(OSError):
+                twin.shutdown(socket.SHUT_RDWR)
+
+        # TLS takes over the original, and its descriptor may be reused once that is closed.
+        with connected.dup() as twin:
+            timer = threading.Timer(self._at - time.monotonic(), cut)
+            timer.daemon = True
+            timer.start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+                timer.join()
+
+
+@contextmanager
+def _connected(target: Url, deadline: _Deadline) -> Iterator[http.client.HTTPConnection]:
+    host, port = str(target.host).strip("[]"), port_of(target)
+    with ExitStack() as stack:
+        try:
+            stream = stack.enter_context(create_connection(host, port, deadline.seconds))
+            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            stack.enter_context(deadline.cutting(stream))
+            if target.scheme == "https":
+                stream = tls_context().wrap_socket(stream, server_hostname=host.rstrip("."))
+        except AddressRefusedError as error:
+            raise EffectError(Trouble.PERMANENT, error.code, error.message) from None
+        except OSError as error:
+            raise no_connection(target.netloc or host, error) from None
+        connection = stack.enter_context(closing(http.client.HTTPConnection(host, port)))
+        # Handed its socket, it must never open an unguarded one.
+        connection.sock, connection.auto_open = stream, False
+        connection.default_port = DEFAULT_PORTS[str(target.scheme)]
+        yield connection
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Trusts the system's authorities, and certifi's for systems on which Python finds none."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    return context
+
+
+def no_connection(who: str, error: OSError) -> EffectError:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        cause = f"its certificate is not trusted ({error.verify_message.rstrip('.')})"
+    elif isinstance(error, ssl.SSLError):
+        cause = "TLS could not be set up"
+    else:
+        cause = error.strerror or "it timed out"
+    return EffectError(Trouble.UNSENT, "connection_failed", f"Could not connect to {who}: {cause}.")
+
+
+def _no_answer(target: Url, deadline: _Deadline) -> EffectError:
+    if deadline.passed:
+        message = f"{target.netloc} did not answer within {deadline.seconds:g} s."
+        return EffectError(Trouble.CUT_OFF, "http_timeout", message)
+    message = f"{target.netloc} ended the connection without an HTTP answer."
+    return EffectError(Trouble.CUT_OFF, "connection_lost", message)
+
+
+def _read(
+    method: str,
+    target: Url,
+    response: http.client.HTTPResponse,
+    max_bytes: int,
+    deadline: _Deadline,
+) -> Reply:
+    headers = HTTPHeaderDict(response.getheaders())
+    body, whole = _decompressed(method, response, headers, max_bytes)
+    succeeded = f"The call succeeded ({target.netloc} answered {response.status}), but the answer"
+    flaw = None
+    if len(body) > max_bytes:
+        message = f"{succeeded} is over the limit of {max_bytes:,} bytes. It was not repeated."
+        flaw = EffectError(Trouble.PERMANENT, "response_too_large", message)
+    elif deadline.passed or not whole:
+        cause = f"did not end within {deadline.seconds:g} s" if deadline.passed else "broke off"
+        # Any other method is known to have acted.
+        trouble = Trouble.PASSING if method == "GET" else Trouble.PERMANENT
+        flaw = EffectError(trouble, "response_incomplete", f"{succeeded} {cause}.")
+    return Reply(str(target.netloc), response.status, headers, body[:max_bytes], flaw)
+
+
+def _decompressed(
+    method: str, response: http.client.HTTPResponse, headers: HTTPHeaderDict, max_bytes: int
+) -> tuple[bytes, bool]:
+    """Up to a chunk more than `max_bytes`, and whether the body was read to its end."""
+    body = bytearray()
+    try:
+        reader = HTTPResponse(
+            response, headers, response.status, preload_content=False, request_method=method
+        )
+        while len(body) <= max_bytes:
+            if not (chunk := reader.read(_CHUNK_BYTES)):
+                return bytes(body), True
+            body += chunk
+    except _BROKEN:
+        pass
+    return bytes(body), False

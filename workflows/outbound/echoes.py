@@ -1,0 +1,36 @@
+"""Hiding the credentials and links that the other side repeats in its answer."""
+
+import html
+import json
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+from workflows.definition.values import Json
+
+HIDDEN = "[hidden]"
+
+
+def without_echoes(value: Json, secrets: Iterable[str]) -> Json:
+    """`value`, JSON data within the depth limit, with each secret hidden. Hide before cutting."""
+    forms = {form for secret in secrets if secret for form in _forms(secret)}
+    if not forms:
+        return value
+    pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
+    return _hidden(value, pattern)
+
+
+def _forms(secret: str) -> set[str]:
+    in_json = json.dumps(secret)[1:-1]
+    in_url = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
+    return {secret, html.escape(secret), in_json, in_json.replace("/", r"\/"), *in_url}
+
+
+def _hidden(value: Json, pattern: re.Pattern[str]) -> Json:
+    if isinstance(value, str):
+        return pattern.sub(HIDDEN, value)
+    if isinstance(value, dict):
+        return {_hidden(key, pattern): _hidden(item, pattern) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_hidden(item, pattern) for item in value]
+    return HIDDEN if type(value) is int and pattern.fullmatch(str(value)) else value

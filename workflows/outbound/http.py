@@ -1,0 +1,149 @@
+"""The `http` connection, and the effect behind the HTTP node."""
+
+import base64
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from email.message import Message
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+from urllib3 import HTTPHeaderDict
+
+from workflows.api.reading import parse_json
+from workflows.definition.values import Json, checked_json, to_json
+from workflows.definition.wording import quoted
+from workflows.engine.effects import EffectError, EffectKind, Trouble, register_effect
+from workflows.errors import EzFlowError, InvalidError, TooLargeError
+from workflows.models import Effect
+from workflows.outbound.calls import TIMEOUT_SECONDS, Reply, call, status_error
+from workflows.outbound.echoes import without_echoes
+from workflows.outbound.urls import BaseUrl, checked_header_names, url_under
+from workflows.workspaces.connection_kinds import ConnectionKind, Secret, register_connection
+from workflows.workspaces.connections import load_connection
+
+_MAX_QUOTED = 500
+# Hiding a value such as "application/json" or "2" would only spoil answers.
+_PLAIN_HEADER = re.compile(r"accept(-.*)?|content-.*|user-agent|(.*-)?version", re.IGNORECASE)
+_CREDENTIAL_HEADER = re.compile(r"auth|cookie|key|pass|secret|token", re.IGNORECASE)
+
+
+@register_connection("http")
+class HttpConnection(ConnectionKind):
+    base_url: BaseUrl
+    headers: Annotated[dict[str, Secret], AfterValidator(checked_header_names)] = Field(
+        default_factory=dict, max_length=100
+    )
+
+    def header_values(self) -> dict[str, str]:
+        return {name: value.get_secret_value() for name, value in self.headers.items()}
+
+    def secrets(self) -> list[str]:
+        found = []
+        for name, value in self.header_values().items():
+            if _CREDENTIAL_HEADER.search(name):
+                found += [part for part in _credential_parts(name, value) if len(part) >= 4]
+            elif len(value) >= 8 and not _PLAIN_HEADER.fullmatch(name):
+                found.append(value)
+        return found
+
+
+def _credential_parts(name: str, value: str) -> Iterator[str]:
+    yield value
+    if name.lower() == "cookie":
+        yield from re.findall(r"=([^;]{8,})", value)
+        return
+    scheme, _, credential = value.partition(" ")
+    yield credential.strip()
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            user, _, password = base64.b64decode(credential).decode().partition(":")
+            yield password or user
+
+
+def send(effect: Effect, request: Json, secrets: Collection[str] = ()) -> tuple[Reply, list[str]]:
+    """Makes a node's request. Gives its 2xx reply, and the secrets that the reply may echo."""
+    url, headers = request["url"], HTTPHeaderDict({"Idempotency-Key": str(effect.id)})
+    hidden, credentials = list(secrets), {}
+    if name := request["connection"]:
+        _, connection = load_connection(effect.job, name, HttpConnection)
+        if (url := url_under(connection.base_url, url)) is None:
+            message = f"The url is not under the baseUrl of connection {quoted(name)}."
+            raise InvalidError("url_not_allowed", message)
+        hidden += connection.secrets()
+        credentials = connection.header_values()
+    body = request["body"]
+    if body is not None:
+        plain = "text/plain; charset=utf-8"
+        headers["Content-Type"] = "application/json" if request["isJson"] else plain
+    headers.update(request["headers"])
+    headers.update(credentials)
+    reply = call(
+        request["method"],
+        url,
+        headers=headers,
+        body=None if body is None else body.encode(),
+        timeout=request["timeout"] or TIMEOUT_SECONDS,
+    )
+    if not reply.ok:
+        raise status_error(reply.host, reply.status, reply.headers, _said(reply, hidden))
+    return reply, hidden
+
+
+class HttpEffect(EffectKind):
+    def perform(self, effect: Effect) -> Json:
+        reply, secrets = send(effect, effect.request)
+        headers = {name.lower(): value for name, value in reply.headers.itermerged()}
+        output = {
+            "status": reply.status,
+            "headers": without_echoes(headers, secrets),
+            "body": without_echoes(_body(reply.checked()), secrets),
+        }
+        try:
+            checked_json(output, "its output")
+        except TooLargeError as error:
+            message = (
+                f"The call succeeded ({reply.host} answered {reply.status}), "
+                f"but {error.message} It was not repeated."
+            )
+            raise EffectError(Trouble.PERMANENT, "response_too_large", message) from None
+        return output
+
+
+def _body(reply: Reply) -> Json:
+    """JSON that can't be stored as data is kept as the text that it came as."""
+    text = _text(reply)
+    if _content_type(reply.headers).get_content_subtype().rpartition("+")[2] != "json":
+        return text
+    try:
+        value = parse_json(text)
+        checked_json({"body": value}, "The body")
+    except EzFlowError:
+        return text
+    return value
+
+
+def _text(reply: Reply) -> str:
+    try:
+        charset = _content_type(reply.headers).get_content_charset("utf-8")
+        text = reply.body.decode(charset, "replace")
+        text.encode()
+    except (LookupError, ValueError):
+        text = reply.body.decode(errors="replace")
+    return text.removeprefix("\ufeff")
+
+
+def _content_type(headers: Mapping[str, str]) -> Message:
+    parsed = Message()
+    parsed["Content-Type"] = headers.get("Content-Type", "")[:200]
+    return parsed
+
+
+def _said(reply: Reply, secrets: Collection[str]) -> str:
+    # Parsed first, since JSON has many ways to spell a secret.
+    body = without_echoes(_body(reply), secrets)
+    text = " ".join((body if isinstance(body, str) else to_json(body)).split())
+    return text and f"It said: {text[:_MAX_QUOTED]}{'…' if len(text) > _MAX_QUOTED else ''}"
+
+
+register_effect("http", HttpEffect())

@@ -1,0 +1,100 @@
+"""The kinds of connection. A kind is the schema of its settings, and what it does with them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar, get_args
+
+from django.http import HttpRequest, HttpResponseBase
+from pydantic import BeforeValidator, ConfigDict, SecretStr
+
+from workflows.definition.fields import Schema, scalar_as_text
+from workflows.definition.values import is_plain_text
+from workflows.workspaces.models import Connection
+
+
+def _as_pasted(value: Any) -> Any:
+    text = scalar_as_text(value)
+    if not isinstance(text, str):
+        return value
+    if not text.strip():
+        raise ValueError("It can't be empty.")
+    if not is_plain_text(text.strip()):
+        raise ValueError("It can't hold line breaks or other control characters.")
+    return text.strip()
+
+
+# Masked wherever it is printed, and `writeOnly` in JSON Schema. No validator may quote one.
+Secret: TypeAlias = Annotated[SecretStr, BeforeValidator(_as_pasted)]
+
+
+@dataclass(frozen=True, repr=False)
+class Incoming:
+    """A request to a connection's `webhookUrl`. `request.body` is read, and within its limit."""
+
+    connection: Connection
+    request: HttpRequest
+
+
+class ConnectionKind(Schema):
+    """Subclass it with the settings as fields, and register it with `register_connection`."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    # The methods that its `webhookUrl` takes. With none it has no such URL.
+    webhook_methods: ClassVar[tuple[str, ...]] = ()
+    # The WWW-Authenticate header of its 401.
+    challenge: ClassVar[str] = "Signature"
+
+    @classmethod
+    def unavailable(cls) -> str | None:
+        """Why this installation can't use the kind, or None if it can."""
+        return None
+
+    @classmethod
+    def secret_fields(cls) -> list[str]:
+        """The settings, by their public names, that a form must never fill in."""
+        fields = cls.model_fields.items()
+        return [info.alias or name for name, info in fields if _holds_secret(info.annotation)]
+
+    def secrets(self) -> list[str]:
+        """What to hide if the other side echoes it: see `workflows.outbound.echoes`."""
+        return list(_secrets_in(self.model_dump()))
+
+    def is_authentic(self, incoming: Incoming) -> bool:
+        """Whether the provider sent it. `receive` sees no request that fails this."""
+        return False
+
+    def receive(self, incoming: Incoming) -> HttpResponseBase:
+        """Store what the request says before answering. A raised `EzFlowError` refuses it."""
+        raise NotImplementedError
+
+
+def _holds_secret(annotation: Any) -> bool:
+    return annotation is SecretStr or any(map(_holds_secret, get_args(annotation)))
+
+
+def _secrets_in(value: Any) -> Iterator[str]:
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from _secrets_in(item)
+
+
+Kind = TypeVar("Kind", bound=type[ConnectionKind])
+
+_kinds: dict[str, type[ConnectionKind]] = {}
+
+
+def register_connection(name: str) -> Callable[[Kind], Kind]:
+    def register(kind: Kind) -> Kind:
+        if _kinds.setdefault(name, kind) is not kind:
+            raise ValueError(f"The connection kind {name} is registered twice.")
+        return kind
+
+    return register
+
+
+def connection_kinds() -> Mapping[str, type[ConnectionKind]]:
+    return MappingProxyType(_kinds)

@@ -1,0 +1,133 @@
+"""Connections: named, encrypted credentials that belong to one workspace and one mode."""
+
+import re
+from collections.abc import Collection
+from itertools import islice
+from typing import Protocol, TypeVar, cast
+
+from django.conf import settings
+from pydantic import ValidationError
+
+from workflows.definition.fields import CONNECTION_NAME, CONNECTION_NAME_RULE
+from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
+from workflows.definition.wording import explain, field_name, listed, quoted, suggestion
+from workflows.errors import InvalidError, NotFoundError
+from workflows.workspaces.connection_kinds import ConnectionKind, connection_kinds
+from workflows.workspaces.models import Connection, Workspace
+
+K = TypeVar("K", bound=ConnectionKind)
+
+_MAX_FAULTS = 20
+
+
+class Owner(Protocol):
+    """Anything that belongs to a workspace and a mode, such as a Job."""
+
+    @property
+    def workspace_id(self) -> int: ...
+    @property
+    def mode(self) -> str: ...
+
+
+def save_connection(
+    workspace: Workspace, mode: str, name: str, kind: str, given: Json
+) -> tuple[Connection, bool]:
+    """The connection, and whether it is new. Saving again replaces all but its webhook URL."""
+    if not re.fullmatch(CONNECTION_NAME, name):
+        message = f"{quoted(name)} can't be a connection's name. {CONNECTION_NAME_RULE}"
+        raise InvalidError("invalid_connection", message)
+    checked_json(given, "settings", MAX_PAYLOAD_BYTES)
+    _parse(_usable_kind(kind), given)
+    fresh = Connection()
+    fresh.raw_settings = given
+    connection, created = Connection.objects.get_or_create(
+        workspace=workspace,
+        mode=mode,
+        name=name,
+        defaults={
+            "kind": kind,
+            "public_id": fresh.public_id,
+            "sealed_settings": fresh.sealed_settings,
+        },
+    )
+    if not created:
+        connection.kind, connection.raw_settings = kind, given
+        connection.save()
+    return connection, created
+
+
+def get_connection(workspace_id: int, mode: str, name: str) -> Connection:
+    connections = Connection.objects.filter(workspace_id=workspace_id, mode=mode)
+    if re.fullmatch(CONNECTION_NAME, name) and (found := connections.filter(name=name).first()):
+        return found
+    hint = suggestion(name, list(connections.values_list("name", flat=True)[:200]))
+    message = f"There is no connection {quoted(name)} in {mode} mode.{hint}"
+    raise NotFoundError("connection_not_found", message)
+
+
+def delete_connection(workspace_id: int, mode: str, name: str) -> None:
+    get_connection(workspace_id, mode, name).delete()
+
+
+def require_connection(
+    workspace_id: int, mode: str, name: str, kinds: Collection[str]
+) -> Connection:
+    connection = get_connection(workspace_id, mode, name)
+    if connection.kind not in kinds:
+        needed = listed(kinds) if len(kinds) == 1 else f"one of {listed(kinds)}"
+        raise InvalidError(
+            "wrong_connection_kind",
+            f"Connection {quoted(name)} is of kind {quoted(connection.kind)}; "
+            f"this step needs {needed}.",
+        )
+    return connection
+
+
+def load_connection(owner: Owner, name: str, kind: type[K]) -> tuple[Connection, K]:
+    """For an effect, at each attempt. `kind` may be the base class of several kinds."""
+    kinds = [each for each, known in connection_kinds().items() if issubclass(known, kind)]
+    connection = require_connection(owner.workspace_id, owner.mode, name, kinds)
+    return connection, cast(K, settings_of(connection))
+
+
+def settings_of(connection: Connection) -> ConnectionKind:
+    return _parse(_usable_kind(connection.kind), connection.raw_settings)
+
+
+def webhook_url(connection: Connection) -> str | None:
+    if not has_webhook(connection):
+        return None
+    return f"{settings.EZFLOW_BASE_URL.rstrip('/')}/hooks/{connection.public_id}"
+
+
+def has_webhook(connection: Connection) -> bool:
+    return bool(connection_kinds().get(connection.kind, ConnectionKind).webhook_methods)
+
+
+def _usable_kind(name: str) -> type[ConnectionKind]:
+    kinds = connection_kinds()
+    if name not in kinds:
+        message = f"There is no connection kind {quoted(name)}.{suggestion(name, kinds)}"
+        raise InvalidError("invalid_connection", message)
+    if reason := kinds[name].unavailable():
+        raise InvalidError("connection_unavailable", reason)
+    return kinds[name]
+
+
+def _parse(kind: type[K], given: Json) -> K:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        # No value is quoted: a secret may have been put in any field.
+        explained = islice(explain(error, kind, given, _sort_of), _MAX_FAULTS)
+        faults = [
+            {"field": field_name(("settings", *path))[:80], "message": message}
+            for path, message in explained
+        ]
+    detail = " ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
+    raise InvalidError("invalid_connection", detail, errors=faults)
+
+
+def _sort_of(value: Json) -> str:
+    sorts = {str: "this text", list: "a list", dict: "a mapping", type(None): "null"}
+    return sorts.get(type(value), "this value")
