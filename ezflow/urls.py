@@ -10,5 +10,6 @@ urlpatterns: list[URLPattern | URLResolver] = [
     re_path(r"^readyz/?\Z", health.readyz, name="ezflow-readyz"),
     path("", include("workflows.urls")),
     path("", include("waits.api")),
+    path("", include("waits.urls")),
     unknown_api_path,
 ]

@@ -90,23 +90,131 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "wait",
-                "indexes": [
-                    models.Index(
-                        models.F("due_at"),
-                        condition=models.Q(("due_at__isnull", False)),
-                        name="ezflow_wait_due",
-                    ),
-                    models.Index(
-                        models.F("workspace"), models.F("created_at"), name="ezflow_wait_listing"
-                    ),
-                ],
-                "constraints": [
-                    models.UniqueConstraint(
-                        condition=models.Q(("already_executed", False)),
-                        fields=("step_id",),
-                        name="ezflow_wait_one_a_step",
-                    )
-                ],
             },
+        ),
+        migrations.CreateModel(
+            name="Link",
+            fields=[
+                (
+                    "digest",
+                    models.CharField(
+                        editable=False, max_length=64, primary_key=True, serialize=False
+                    ),
+                ),
+                ("kind", models.CharField(max_length=32)),
+                ("target", models.UUIDField()),
+                ("action", models.CharField(blank=True, max_length=64)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workspaces.workspace",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="MailboxMessage",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=workflows.ids.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("address", models.EmailField(max_length=254)),
+                ("received_at", models.DateTimeField(db_index=True)),
+                ("sealed_source", workflows.sealing.SealedField(null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Recipient",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=workflows.ids.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("address", models.EmailField(max_length=254)),
+                ("may_answer", models.BooleanField(default=True)),
+                ("answered_at", models.DateTimeField(null=True)),
+                (
+                    "delivery",
+                    models.CharField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("retrying", "Retrying"),
+                            ("sent", "Sent"),
+                            ("failed", "Failed"),
+                        ],
+                        default="pending",
+                        max_length=8,
+                    ),
+                ),
+                ("attempts", models.PositiveIntegerField(default=0)),
+                ("sealed_error", workflows.sealing.SealedField(null=True)),
+                (
+                    "wait",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="recipients",
+                        to="ezflow_waits.commwaitpool",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddIndex(
+            model_name="commwaitpool",
+            index=models.Index(
+                models.F("due_at"),
+                condition=models.Q(("due_at__isnull", False)),
+                name="ezflow_wait_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="commwaitpool",
+            index=models.Index(
+                models.F("workspace"), models.F("created_at"), name="ezflow_wait_listing"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="commwaitpool",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("already_executed", False)),
+                fields=("step_id",),
+                name="ezflow_wait_one_a_step",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="recipient",
+            constraint=models.UniqueConstraint(
+                models.F("wait"), models.F("address"), name="ezflow_recipient_once"
+            ),
         ),
     ]

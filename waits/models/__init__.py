@@ -1,3 +1,5 @@
+from waits.models.links import Link, Recipient
+from waits.models.mailbox import MailboxMessage
 from waits.models.pool import CommWaitPool
 
-__all__ = ["CommWaitPool"]
+__all__ = ["CommWaitPool", "Link", "MailboxMessage", "Recipient"]

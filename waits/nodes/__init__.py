@@ -1,5 +1,5 @@
 """The node kinds that wait. Importing this package registers them, and imports no model."""
 
-from waits.nodes import delay
+from waits.nodes import callback, delay
 
-__all__ = ["delay"]
+__all__ = ["callback", "delay"]

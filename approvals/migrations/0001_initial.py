@@ -1,0 +1,56 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+import workflows.ids
+import workflows.sealing
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("ezflow_waits", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Vote",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=workflows.ids.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("person", models.CharField(max_length=255)),
+                (
+                    "decision",
+                    models.CharField(
+                        choices=[("approve", "Approve"), ("reject", "Reject")], max_length=7
+                    ),
+                ),
+                ("route", models.CharField(max_length=16)),
+                ("decided_at", models.DateTimeField()),
+                ("sealed_comment", workflows.sealing.SealedField(null=True)),
+                (
+                    "wait",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="votes",
+                        to="ezflow_waits.commwaitpool",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("wait"), models.F("person"), name="ezflow_vote_one_a_person"
+                    )
+                ],
+            },
+        ),
+    ]

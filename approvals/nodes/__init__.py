@@ -1,0 +1,5 @@
+"""The node kinds that ask for a decision. Importing this package registers them, and no model."""
+
+from approvals.nodes import approval
+
+__all__ = ["approval"]

@@ -1,0 +1,160 @@
+"""Waits that ask people by mail: sending each their links, and keeping track of delivery."""
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+from uuid import UUID
+
+from django.db.models import Q
+from django.template.loader import render_to_string
+
+from waits.ending import Outcome, end_waits, open_waits
+from waits.kinds import WaitKind, wait_kind
+from waits.links.kinds import mint_link
+from waits.links.recipients import awaited, question_for
+from waits.mail.composing import Mail
+from waits.mail.sender import send_own_mail
+from waits.models import CommWaitPool, Recipient
+from workflows.definition.outcomes import Call, Failed, RetryPolicy
+from workflows.definition.values import Json, format_time
+from workflows.engine.effects import EffectKind, register_effect
+from workflows.engine.ledger import Ledger
+from workflows.models import Effect
+
+LINK_MAIL = "link_mail"
+
+Delivery = Recipient.Delivery
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str
+    action: str = ""
+
+
+class AskingWait(WaitKind):
+    """The wait of an `AskingNode`. Its links are of the link kind that has the same name."""
+
+    has_effects = True
+
+    # Begins the subject.
+    headline: str
+    # Reads on from the workspace's name.
+    asks: str
+    buttons: tuple[Button, ...]
+
+    def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
+        ask(ledger, wait, wait.data["recipients"])
+
+    def answers_needed(self, wait: CommWaitPool) -> int:
+        return 1
+
+    def describe(self, waits: Sequence[CommWaitPool]) -> Mapping[UUID, dict[str, Json]]:
+        ended = {wait.id for wait in waits if wait.already_executed}
+        shown: dict[UUID, dict[str, Json]] = {wait.id: {"recipients": []} for wait in waits}
+        for recipient in Recipient.objects.filter(wait__in=waits).order_by("address"):
+            entry = _describe(recipient, wait_ended=recipient.wait_id in ended)
+            shown[recipient.wait_id]["recipients"].append(entry)
+        return shown
+
+
+def _describe(recipient: Recipient, *, wait_ended: bool) -> dict[str, Json]:
+    unsent = recipient.delivery in (Delivery.PENDING, Delivery.RETRYING)
+    return {
+        "address": recipient.address,
+        "delivery": "dropped" if unsent and wait_ended else recipient.delivery,
+        "attempts": recipient.attempts,
+        "error": recipient.error,
+        "answeredAt": recipient.answered_at and format_time(recipient.answered_at),
+    }
+
+
+def ask(ledger: Ledger, wait: CommWaitPool, addresses: Iterable[str]) -> None:
+    """Add recipients, who have passed the recipient rule, and owe each a mail."""
+    retry = RetryPolicy(**wait.data["retry"])
+    for address in addresses:
+        recipient = Recipient(wait=wait, address=address)
+        ledger.add(recipient)
+        ledger.queue(wait.job, wait, Call(LINK_MAIL, {"recipient": str(recipient.id)}, retry))
+
+
+class LinkMail(EffectKind):
+    """One mail to one recipient. It settles its step only when too few can be reached."""
+
+    def perform(self, effect: Effect) -> bool:
+        recipient = awaited(id=effect.request["recipient"])
+        if recipient is not None:
+            send_own_mail(_write(effect, recipient), effect.job_id)
+        return recipient is not None
+
+    def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
+        if result:
+            _record(ledger, effect, "mail_sent", Delivery.SENT)
+
+    def will_retry(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
+        _record(ledger, effect, "mail_deferred", Delivery.RETRYING, error)
+
+    def failed(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
+        recipient = _record(ledger, effect, "mail_failed", Delivery.FAILED, error)
+        for wait in open_waits(ledger, CommWaitPool.objects.filter(id=recipient.wait_id)):
+            if wait.job.is_live and wait.takes_answers_at(ledger.now):
+                _fail_if_unanswerable(ledger, wait)
+
+
+def _asking_kind(wait: CommWaitPool) -> AskingWait:
+    return cast(AskingWait, wait_kind(wait.kind))
+
+
+def _write(effect: Effect, recipient: Recipient) -> Mail:
+    kind, question = _asking_kind(recipient.wait), question_for(recipient)
+    links = [
+        (button, mint_link(effect, recipient.wait.kind, recipient.id, button.action))
+        for button in kind.buttons
+    ]
+    context = question | {"kind": kind, "links": links, "quote": _quote(question["message"])}
+    return Mail(
+        to=recipient.address,
+        subject=f"{kind.headline}: {question['workflow']}",
+        text=render_to_string("ezflow/mail/question.txt", context),
+        html=render_to_string("ezflow/mail/question.html", context),
+        # Each attempt has its own links. A server that saw an earlier one and kept only its id
+        # would drop this one as a duplicate, and a mail too many is better than none.
+        key=f"{effect.id}.{effect.attempt}",
+        headers={"Auto-Submitted": "auto-generated", "X-Auto-Response-Suppress": "All"},
+    )
+
+
+def _quote(message: str) -> str:
+    """Wrapped here, so that a mail client's own wrapping leaves no line without its mark."""
+    wrapper = textwrap.TextWrapper(break_long_words=False, break_on_hyphens=False)
+    lines = [piece for line in message.splitlines() for piece in wrapper.wrap(line) or [""]]
+    return "\n".join(f"> {line}".rstrip() for line in lines)
+
+
+def _record(
+    ledger: Ledger, effect: Effect, what: str, delivery: Delivery, error: Failed | None = None
+) -> Recipient:
+    recipient = Recipient.objects.get(id=effect.request["recipient"])
+    # Someone who has one mail stays reached, whatever becomes of a later one.
+    if recipient.delivery != Delivery.SENT:
+        recipient.delivery = delivery
+    recipient.attempts += 1
+    recipient.error = error and error.message
+    recipient.save(update_fields=["delivery", "attempts", "sealed_error"])
+    detail = {"to": recipient.address, "attempt": effect.attempt, **(vars(error) if error else {})}
+    ledger.note(effect.job, what, effect, **detail)
+    return recipient
+
+
+def _fail_if_unanswerable(ledger: Ledger, wait: CommWaitPool) -> None:
+    within_reach = Q(may_answer=True) & ~Q(delivery=Delivery.FAILED) | Q(answered_at__isnull=False)
+    if wait.recipients.filter(within_reach).count() >= _asking_kind(wait).answers_needed(wait):
+        return
+    unreached = wait.recipients.filter(delivery=Delivery.FAILED).order_by("address")
+    causes = " ".join(f"{recipient.address}: {recipient.error}" for recipient in unreached)
+    failure = Failed("delivery_failed", f"Too few people could be reached for an answer. {causes}")
+    end_waits(ledger, [(wait, failure)], Outcome.FAILED)
+
+
+register_effect(LINK_MAIL, LinkMail())

@@ -1,0 +1,64 @@
+"""The body POSTed to a link, as JSON data."""
+
+from collections.abc import Iterable
+from io import BytesIO
+from urllib.parse import parse_qs
+
+from django.core.exceptions import SuspiciousOperation
+from django.core.files.uploadhandler import MemoryFileUploadHandler
+from django.http import HttpRequest
+from django.http.multipartparser import MultiPartParser, MultiPartParserError
+
+from waits.links.tokens import scrub
+from workflows.api.reading import decode_text, parse_json, read_body
+from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
+from workflows.errors import InvalidError
+
+
+def read_link_body(request: HttpRequest) -> Json:
+    body = _parse(request, read_body(request, MAX_PAYLOAD_BYTES))
+    # One level down is where it will sit in a step's output.
+    checked_json([body], "The body, as part of a step's output,")
+    return scrub(body)
+
+
+def _parse(request: HttpRequest, body: bytes) -> Json:
+    media_type = request.content_type or ""
+    if not body.strip():
+        return {}
+    if media_type == "multipart/form-data":
+        return _multipart(request, body)
+    text = decode_text(body)
+    if media_type == "application/json" or media_type.endswith("+json"):
+        return parse_json(text)
+    if media_type == "application/x-www-form-urlencoded":
+        # `curl -d` gives JSON this type. A real form would have escaped the brace.
+        return parse_json(text) if text.lstrip().startswith("{") else _urlencoded(text)
+    return text
+
+
+def _urlencoded(text: str) -> dict[str, Json]:
+    try:
+        return _fields(parse_qs(text, keep_blank_values=True, errors="strict").items())
+    except UnicodeDecodeError:
+        raise InvalidError("invalid_encoding", "The form's values are not UTF-8.") from None
+
+
+def _multipart(request: HttpRequest, body: bytes) -> dict[str, Json]:
+    meta = {"CONTENT_TYPE": request.META["CONTENT_TYPE"], "CONTENT_LENGTH": len(body)}
+    try:
+        parser = MultiPartParser(meta, BytesIO(body), [MemoryFileUploadHandler()], "utf-8")
+        fields, files = parser.parse()
+    except (MultiPartParserError, SuspiciousOperation) as error:
+        raise InvalidError("invalid_form", f"The multipart form can't be read: {error}") from None
+    if files:
+        raise InvalidError("invalid_form", "The form holds a file. A link takes only fields.")
+    # Django's parser passes over whatever it can't find a boundary in.
+    boundary = (request.content_params or {}).get("boundary", "")
+    if f"--{boundary}--".encode() not in body:
+        raise InvalidError("invalid_form", "The multipart form lacks its closing boundary.")
+    return _fields(fields.lists())
+
+
+def _fields(lists: Iterable[tuple[str, list[str]]]) -> dict[str, Json]:
+    return {name: values[0] if len(values) == 1 else values for name, values in lists}

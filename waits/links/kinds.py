@@ -1,0 +1,67 @@
+"""Minting links, and what differs between their kinds. `LinkView` holds the rules they share."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from django.conf import settings
+
+from waits.links.tokens import digest_of, new_token
+from waits.models import Link
+from workflows.definition.values import Json
+from workflows.models import Effect
+
+Target = TypeVar("Target")
+
+
+@dataclass(frozen=True)
+class Page:
+    template: str
+    context: dict[str, Any]
+
+
+class LinkKind(Generic[Target]):
+    def find(self, link: Link) -> Target | None:
+        """What the link would act on now, or None if it is no longer good."""
+        raise NotImplementedError
+
+    def page(self, link: Link, target: Target) -> Page:
+        """Asks for confirmation. After a refusal its template also gets `problem` and `typed`."""
+        raise NotImplementedError
+
+    def read(self, link: Link, target: Target, body: Json) -> Json:
+        """What `act` needs of a body, whose tokens are scrubbed. Raise `EzFlowError` to refuse."""
+        return body
+
+    def act(self, link: Link, target: Target, answer: Json) -> Page:
+        """Act under the Job's lock, and give the receipt.
+
+        Raise `WaitEndedError` or `NotFoundError` if the link has died since `find`.
+        """
+        raise NotImplementedError
+
+
+_kinds: dict[str, LinkKind[Any]] = {}
+
+
+def register_link_kind(name: str, kind: LinkKind[Any]) -> None:
+    if _kinds.setdefault(name, kind) is not kind:
+        raise ValueError(f"The link kind {name} is registered twice.")
+
+
+def link_kind(name: str) -> LinkKind[Any]:
+    return _kinds[name]
+
+
+def mint_link(effect: Effect, kind: str, target: UUID, action: str = "") -> str:
+    """A new link's URL. Call it in `perform`, where the hash commits before the link can leave."""
+    token = new_token()
+    Link.objects.create(
+        digest=digest_of(token),
+        job_id=effect.job_id,
+        workspace_id=effect.workspace_id,
+        kind=kind,
+        target=target,
+        action=action,
+    )
+    return f"{settings.EZFLOW_BASE_URL.rstrip('/')}/r/{token}"

@@ -1,0 +1,65 @@
+"""The people whom a wait asks: what they are shown, and whether they may still answer."""
+
+import re
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from waits.ending import answerable
+from waits.links.kinds import LinkKind, Page
+from waits.models import CommWaitPool, Link, Recipient
+from workflows.engine.ledger import Ledger
+from workflows.errors import NotFoundError
+from workflows.workspaces.models import Mode
+
+# Control characters, and those that would make text read in another order than it has.
+_DECEPTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def awaited(**which: Any) -> Recipient | None:
+    """That recipient, if their answer would be taken now."""
+    recipients = Recipient.objects.filter(may_answer=True, wait__in=answerable(), **which)
+    recipients = recipients.select_related("wait__job", "wait__workspace")
+    return recipients.defer("wait__job__sealed_start").first()
+
+
+def mark_answered(ledger: Ledger, wait: CommWaitPool, address: str) -> None:
+    """Use up that person's say, and with it their links."""
+    unanswered = wait.recipients.filter(address=address, may_answer=True)
+    if not unanswered.update(may_answer=False, answered_at=ledger.now):
+        raise NotFoundError("not_asked", f"No answer is awaited from {address}.")
+
+
+def question_for(recipient: Recipient) -> dict[str, Any]:
+    """What the mail and the pages show."""
+    wait = recipient.wait
+    definition = wait.job.definition
+    return {
+        "workflow": _DECEPTIVE.sub("", definition.name),
+        "workspace": wait.workspace.name,
+        "message": _DECEPTIVE.sub("", "\n".join(wait.data["message"].strip().splitlines())),
+        "address": recipient.address,
+        "deadline": _spelled_out(wait.closes_at, definition.zone),
+        "is_test": wait.mode == Mode.TEST,
+    }
+
+
+def _spelled_out(moment: datetime, zone: ZoneInfo) -> str:
+    local = moment.astimezone(zone)
+    return f"{local:%A} {local.day} {local:%B %Y, %H:%M} ({zone})"
+
+
+class RecipientLink(LinkKind[Recipient]):
+    """A link that was mailed to one person, about one wait."""
+
+    template: str
+
+    def find(self, link: Link) -> Recipient | None:
+        return awaited(id=link.target)
+
+    def page(self, link: Link, target: Recipient) -> Page:
+        return Page(self.template, question_for(target) | {"action": link.action})
+
+    def receipt(self, link: Link, target: Recipient, **more: Any) -> Page:
+        page = self.page(link, target)
+        return Page(page.template, page.context | {"done": True} | more)

@@ -1,0 +1,38 @@
+"""Link tokens: making them, and finding them again in text that must not keep one."""
+
+import hashlib
+import re
+import string
+
+from django.utils.crypto import get_random_string
+
+from workflows.definition.values import Json
+
+# The prefix lets a token be recognised wherever it is echoed, with no list of tokens to go by.
+_PREFIX = "ezlink_"
+# No escaping alters a letter or a digit, and 43 of them hold 256 bits.
+_ALPHABET = string.ascii_letters + string.digits
+_LENGTH = 43
+# Also one that was cut short or changed in case, since the rest could be guessed.
+_ECHO = re.compile(rf"ezlink(?:_|%5f)[a-z0-9]{{16,{_LENGTH}}}", re.IGNORECASE | re.ASCII)
+
+SCRUBBED = "[hidden]"
+
+
+def new_token() -> str:
+    return _PREFIX + get_random_string(_LENGTH, _ALPHABET)
+
+
+def digest_of(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def scrub(value: Json) -> Json:
+    """`value` with every link token hidden, in text and in keys. Check its depth first."""
+    if isinstance(value, str):
+        return _ECHO.sub(SCRUBBED, value)
+    if isinstance(value, list):
+        return [scrub(item) for item in value]
+    if isinstance(value, dict):
+        return {scrub(key): scrub(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,80 @@
+"""`/r/<token>`: the rules that every kind of link shares."""
+
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpResponse, HttpResponseBase
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from waits.ending import WaitEndedError
+from waits.links.bodies import read_link_body
+from waits.links.kinds import Page, link_kind
+from waits.links.tokens import digest_of
+from waits.models import Link
+from waits.pages import PRIVATE_HEADERS, render_page
+from workflows.api.base import OpenView
+from workflows.definition.values import Json
+from workflows.errors import NotFoundError
+from workflows.workspaces.budget import spend
+
+_MENDABLE = (
+    HTTPStatus.BAD_REQUEST,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    HTTPStatus.TOO_MANY_REQUESTS,
+)
+
+
+class LinkView(OpenView):
+    http_method_names = ["get", "head", "post"]
+
+    typed: Json = None
+
+    def perform_authentication(self, request: Request) -> None:
+        """The token is the credential. Unlike DRF's default, this leaves the request's user be."""
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """Runs before the method is looked at, so that a dead link has one answer to all."""
+        super().initial(request, *args, **kwargs)
+        digest = digest_of(kwargs["token"].rstrip("/"))
+        link = Link.objects.select_related("workspace").filter(digest=digest).first()
+        self.target = link and link_kind(link.kind).find(link)
+        if link is None or self.target is None:
+            raise NotFoundError("link_not_found", "This link is no longer good.")
+        self.link, self.kind = link, link_kind(link.kind)
+
+    def get(self, request: Request, token: str) -> HttpResponse:
+        return _show(self.kind.page(self.link, self.target))
+
+    def post(self, request: Request, token: str) -> HttpResponseBase:
+        self.typed = read_link_body(request._request)
+        answer = self.kind.read(self.link, self.target, self.typed)
+        spend(self.link.workspace)
+        receipt = self.kind.act(self.link, self.target, answer)
+        return _show(receipt) if self._is_browser() else Response({"accepted": True})
+
+    def handle_exception(self, exc: Exception) -> Any:
+        if isinstance(exc, NotFoundError | WaitEndedError):
+            return render_page("ezflow/links/gone.html", {}, HTTPStatus.NOT_FOUND)
+        problem = super().handle_exception(exc)
+        if not self._is_browser():
+            return problem
+        if problem.status_code in _MENDABLE:
+            page = self.kind.page(self.link, self.target)
+        else:
+            page = Page("ezflow/links/trouble.html", {})
+        response = _show(page, problem.status_code, problem=problem.data, typed=self.typed)
+        if problem.has_header("Retry-After"):
+            response["Retry-After"] = problem["Retry-After"]
+        return response
+
+    @property
+    def default_response_headers(self) -> dict[str, str]:
+        return super().default_response_headers | PRIVATE_HEADERS
+
+    def _is_browser(self) -> bool:
+        return "text/html" in self.request.headers.get("Accept", "")
+
+
+def _show(page: Page, status: int = HTTPStatus.OK, **more: Json) -> HttpResponse:
+    return render_page(page.template, page.context | more, status)

@@ -1,0 +1,106 @@
+"""Handing one message to an SMTP server, and telling what a failure means for a retry."""
+
+import smtplib
+import socket
+import ssl
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import Literal, Self, TypeAlias
+from urllib.parse import unquote, urlsplit
+
+from waits.links.tokens import scrub
+from waits.mail.composing import address_of, domain_of
+from workflows.engine.effects import EffectError, Trouble
+
+Security: TypeAlias = Literal["none", "starttls", "tls"]
+Connect: TypeAlias = Callable[[tuple[str, int], float], socket.socket]
+
+TIMEOUT_SECONDS = 30.0
+_MAX_REPLY_LENGTH = 300
+_SCHEMES: dict[str, tuple[Security, int]] = {
+    "smtp": ("none", 25),
+    "smtp+tls": ("starttls", 587),
+    "smtps": ("tls", 465),
+}
+
+
+@dataclass(frozen=True)
+class Relay:
+    host: str
+    port: int
+    security: Security
+    username: str = ""
+    password: str = field(default="", repr=False)
+
+    @classmethod
+    def from_url(cls, text: str) -> Self:
+        url = urlsplit(text)
+        security, port = _SCHEMES[url.scheme]
+        username, password = unquote(url.username or ""), unquote(url.password or "")
+        return cls(url.hostname or "", url.port or port, security, username, password)
+
+
+class _Session(smtplib.SMTP):
+    def __init__(self, relay: Relay, own_name: str, connect: Connect) -> None:
+        self._relay, self._connect = relay, connect
+        super().__init__(relay.host, relay.port, own_name, TIMEOUT_SECONDS)
+
+    def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
+        plain = self._connect((host, port), timeout)
+        if self._relay.security != "tls":
+            return plain
+        return ssl.create_default_context().wrap_socket(plain, server_hostname=host)
+
+    def secure_and_log_in(self) -> None:
+        if self._relay.security == "starttls":
+            self.starttls(context=ssl.create_default_context())
+        if self._relay.username:
+            self.login(self._relay.username, self._relay.password)
+
+
+def hand_over(
+    relay: Relay, sender: str, to: str, message: bytes, connect: Connect = socket.create_connection
+) -> None:
+    """Raises `EffectError`. `connect` opens the socket, so it can guard the address."""
+    if_lost = Trouble.UNSENT
+    try:
+        with closing(_Session(relay, domain_of(sender), connect)) as session:
+            session.secure_and_log_in()
+            if_lost = Trouble.CUT_OFF
+            session.sendmail(address_of(sender), [to], message)
+            # The mail is accepted, however the goodbye goes.
+            with suppress(OSError):
+                session.quit()
+    except OSError as error:
+        raise _classify(error, if_lost) from None
+    except UnicodeError:
+        cause = "The mail server's name is not valid, or its login or the sender is not ASCII."
+        raise EffectError(Trouble.PERMANENT, "smtp_unusable", cause) from None
+
+
+def _classify(error: OSError, if_lost: Trouble) -> EffectError:
+    match error:
+        case smtplib.SMTPRecipientsRefused():
+            return _refusal(*next(iter(error.recipients.values())))
+        case smtplib.SMTPAuthenticationError():
+            # Its own words may repeat the credentials.
+            return _refusal(error.smtp_code, "The username or password was not accepted.")
+        case smtplib.SMTPResponseException():
+            return _refusal(error.smtp_code, error.smtp_error)
+        case ssl.SSLCertVerificationError():
+            cause = f"The mail server's certificate was refused: {error.verify_message}."
+            return EffectError(Trouble.PERMANENT, "smtp_unusable", cause)
+        case smtplib.SMTPException() if not isinstance(error, smtplib.SMTPServerDisconnected):
+            cause = f"The mail server can't be used as it is set up: {error}"
+            return EffectError(Trouble.PERMANENT, "smtp_unusable", cause)
+    cause = f"The connection to the mail server failed: {error.strerror or error}."
+    return EffectError(if_lost, "smtp_unreachable", cause)
+
+
+def _refusal(code: int, reply: bytes | str) -> EffectError:
+    text = reply.decode(errors="replace") if isinstance(reply, bytes) else reply
+    # A spam filter quotes the link that it disliked.
+    words = " ".join(scrub(text).split())[:_MAX_REPLY_LENGTH]
+    trouble = Trouble.PERMANENT if 500 <= code < 600 else Trouble.PASSING
+    return EffectError(trouble, "smtp_refused", f'The mail server answered "{code} {words}".')

@@ -1,0 +1,30 @@
+from email import message_from_string, policy
+from email.message import EmailMessage
+from functools import cached_property
+
+from django.db import models
+
+from workflows.ids import new_id
+from workflows.models import Job
+from workflows.sealing import SealedField, opened
+
+
+class MailboxMessage(models.Model):
+    """A mail that an embedded installation kept instead of sending."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    address = models.EmailField()
+    received_at = models.DateTimeField(db_index=True)
+    # The message as it would have gone over the wire.
+    sealed_source = SealedField()
+    source = opened(sealed_source)
+
+    @cached_property
+    def mime(self) -> EmailMessage:
+        return message_from_string(self.source, policy=policy.default)
+
+    def body(self, subtype: str) -> str:
+        """Its "plain" or its "html" part. Empty if it has none."""
+        part = self.mime.get_body((subtype,))
+        return part.get_content().replace("\r\n", "\n") if part else ""

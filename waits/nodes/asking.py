@@ -1,0 +1,60 @@
+"""What the nodes that mail people a link share."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Annotated, ClassVar, TypeAlias
+
+from pydantic import Field
+
+from waits.nodes.base import AnswerTime, AnswerWait
+from workflows.definition.fields import Address, ListOf, Retry, Templated, Text
+from workflows.definition.node import StepRun
+from workflows.definition.outcomes import Pause, RetryPolicy
+from workflows.definition.values import Json
+from workflows.errors import InvalidError
+
+MAX_RECIPIENTS = 20
+MAX_MESSAGE_LENGTH = 2000
+# With a pause that doubles from 2 seconds, they span 68 minutes.
+_MOST_ATTEMPTS = 12
+
+Addresses: TypeAlias = Templated[
+    Annotated[ListOf[Templated[Address]], Field(min_length=1, max_length=MAX_RECIPIENTS)]
+]
+Message: TypeAlias = Templated[Annotated[Text, Field(max_length=MAX_MESSAGE_LENGTH)]]
+
+
+class AskingNode(AnswerWait):
+    message: Message = ""
+    timeout: AnswerTime
+    retry: Retry | None = None
+
+    # The `mode` in its output.
+    mode: ClassVar[str]
+
+    @classmethod
+    def answered(cls, **more: Json) -> dict[str, Json]:
+        return {"resumed": True, "timedOut": False, "mode": cls.mode, **more}
+
+    def unanswered(self) -> dict[str, Json]:
+        return {"resumed": False, "timedOut": True, "mode": self.mode}
+
+    def ask(self, run: StepRun, kind: str, addresses: Iterable[str]) -> Pause:
+        recipients = list(dict.fromkeys(addresses))
+        if refusals := list(filter(None, map(run.directory.refusal_to_mail, recipients))):
+            raise InvalidError("recipient_not_allowed", " ".join(refusals))
+        deadline = self.deadline(self.timeout, run)
+        retry = self.retry.policy() if self.retry else _patience(deadline - run.now)
+        data = {"recipients": recipients, "message": self.message, "retry": vars(retry)}
+        at_deadline = self.at_deadline(run, self.unanswered())
+        return Pause(kind, deadline, at_deadline, data, communication_type="email", event=kind)
+
+
+def _patience(wait: timedelta) -> RetryPolicy:
+    """Outlasts a mail server's restart or greylisting, but gives up in the wait's first half.
+
+    A mail that never left is then a delivery error, and can't pass for a person's silence.
+    """
+    pauses = max(wait.total_seconds(), 0) / 2 / RetryPolicy.backoff_seconds
+    # n attempts are 2^(n-1) - 1 first pauses apart.
+    return RetryPolicy(min(int(pauses + 1).bit_length(), _MOST_ATTEMPTS))

@@ -1,0 +1,45 @@
+"""Pages that extend `ezflow/page.html`: private, with no script and nothing from elsewhere."""
+
+import base64
+import hashlib
+from functools import cache
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+
+PRIVATE_HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "X-Robots-Tag": "noindex, nofollow",
+}
+
+
+def render_page(
+    template: str,
+    context: dict[str, Any],
+    status: int = HTTPStatus.OK,
+    request: HttpRequest | None = None,
+) -> HttpResponse:
+    """Pass `request` for a page behind the login. A link's page must not touch the session."""
+    styles, policy = _styles_and_policy()
+    headers = PRIVATE_HEADERS | {"Content-Security-Policy": policy}
+    if request is not None:
+        # Under no-referrer a form posts `Origin: null`, which fails the CSRF check.
+        headers["Referrer-Policy"] = "same-origin"
+    html = render_to_string(template, context | {"styles": styles}, request)
+    return HttpResponse(html, status=status, headers=headers)
+
+
+@cache
+def _styles_and_policy() -> tuple[str, str]:
+    """The styles go inline, so that a page needs no second request and no static files."""
+    styles = render_to_string("ezflow/page.css")
+    digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
+    return styles, (
+        f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; frame-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    )
