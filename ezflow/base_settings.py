@@ -109,8 +109,7 @@ CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_REDIRECT_STDOUTS = False
 # Without this Celery reconnects to the database for every task.
 CELERY_DB_REUSE_MAX = 100_000
-# The default scheduler keeps a file, which this schedule has no use for.
-CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BEAT_SCHEDULER = "ezflow.celery:PromptScheduler"
 CELERY_BEAT_SCHEDULE = {
     "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0, "options": {"expires": 5}}
 }

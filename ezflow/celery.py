@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from celery import Celery, signals
+from celery.beat import Scheduler
 from celery.worker.consumer import Consumer
 from django.db import close_old_connections
 from kombu import Connection
@@ -22,6 +23,13 @@ class PromptConsumer(Consumer):
     def ensure_connected(self, conn: Connection) -> Connection:
         conn.ensure_connection = partial(conn.ensure_connection, interval_step=0)  # type: ignore[method-assign]
         return super().ensure_connected(conn)
+
+
+class PromptScheduler(Scheduler):
+    """Keeps no file, and with no broker at boot tries at each tick instead of backing off."""
+
+    def _ensure_connected(self) -> Any:
+        return self.connection
 
 
 def make_app(*, set_as_current: bool) -> Celery:

@@ -13,7 +13,7 @@ from django.core.management import (
 )
 
 from ezflow import management, procfile
-from ezflow.management.base import plain_errors
+from ezflow.management.base import plain_errors, require_schema
 
 # These run on base_settings: they need no database, and create no data directory.
 OFFLINE = {"validate", "schema", "keygen", "help"}
@@ -66,6 +66,9 @@ def _dispatch(command: str, arguments: list[str], wants_help: bool) -> None:
     elif command in procfile.PROCESSES:
         procfile.run(command, arguments)
     else:
+        if command == "createsuperuser" and not wants_help:  # It is often the very first command.
+            django.setup()
+            require_schema()
         ManagementUtility(["ezflow", command, *arguments]).execute()
 
 

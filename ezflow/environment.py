@@ -59,6 +59,7 @@ def parse(environ: Mapping[str, str], required: Iterable[str] = ()) -> dict[str,
 
 def read_settings(environ: Mapping[str, str]) -> dict[str, Any]:
     values = parse(environ)
+    public_address = _public_address(values.get("EZFLOW_BASE_URL", ""))
     if "DATABASE_URL" not in values:
         values = _embedded(environ.get("EZFLOW_DATA_DIR") or ".ezflow", values)
     email_url = values.pop("EMAIL_URL", "")
@@ -68,7 +69,7 @@ def read_settings(environ: Mapping[str, str]) -> dict[str, Any]:
         "EZFLOW_EMAIL_URL": email_url,
         "EZFLOW_MAILBOX": not email_url,
         **_broker(values.pop("REDIS_URL", "")),
-        **_public_address(values["EZFLOW_BASE_URL"]),
+        **public_address,
         **values,
     }
 
@@ -126,6 +127,8 @@ def _broker(redis_url: str) -> dict[str, Any]:
 
 
 def _public_address(base_url: str) -> dict[str, Any]:
+    if not base_url:
+        return {}
     url = urlsplit(base_url)
     host = url.hostname or ""
     is_ip_address = ":" in host or host.replace(".", "").isdecimal()

@@ -1,6 +1,5 @@
 """How `ezflow web` runs gunicorn. Its arguments and GUNICORN_CMD_ARGS override these."""
 
-import os
 from typing import Any
 
 from gunicorn.glogging import Logger
@@ -18,7 +17,6 @@ class RedactedLogger(Logger):  # type: ignore[misc]
 
 logger_class = RedactedLogger
 worker_class = "gthread"
-workers = os.environ.get("WEB_CONCURRENCY") or 2
 threads = 4
 preload_app = True
 control_socket_disable = True

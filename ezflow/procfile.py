@@ -28,13 +28,19 @@ def _release(arguments: list[str]) -> None:
     execute_from_command_line(["ezflow", "migrate", "--no-input", *arguments])
 
 
+def _number(name: str, default: int) -> int:
+    try:
+        return variables.small_number(os.environ.get(name, "").strip() or str(default))
+    except ValueError as error:
+        raise environment.SettingsError(f"{name} {error}") from None
+
+
 def _web(arguments: list[str]) -> None:
+    port = _number("PORT", default=8000)
+    # gunicorn reads this one as it is imported.
+    os.environ["WEB_CONCURRENCY"] = str(_number("WEB_CONCURRENCY", default=2))
     from gunicorn.app.wsgiapp import WSGIApplication
 
-    try:
-        port = variables.port(os.environ.get("PORT", "").strip() or "8000")
-    except ValueError as error:
-        raise environment.SettingsError(f"PORT {error}") from None
     host = os.environ.get("EZFLOW_HOST", "").strip() or "0.0.0.0"
     listener = listen(host, port, advice="Check EZFLOW_HOST and PORT")
     sys.argv = [

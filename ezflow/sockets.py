@@ -11,6 +11,6 @@ def listen(host: str, port: int, *, advice: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
+    except (OSError, TypeError) as error:  # TypeError is for a name that can't be encoded.
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise CommandError(f"Can't listen on {address(host, port)}: {cause}. {advice}.") from None

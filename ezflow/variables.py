@@ -139,7 +139,7 @@ def modules(text: str) -> list[str]:
     return _items(text)
 
 
-def port(text: str) -> int:
+def small_number(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) < 2**16):
         raise ValueError("must be a number from 1 to 65535")
     return int(text)

@@ -45,6 +45,7 @@ def test_help_and_validate_need_no_settings_and_write_nothing(embedded):
 
 
 def test_serve_runs_work_from_other_processes_and_stops_on_ctrl_c(embedded, tmp_path_factory):
+    embedded.cli("createsuperuser", "--no-input", "--username=root", "--email=root@example.com")
     key = embedded.cli_json("workspace", "create", "default")["liveKey"]
     embedded.start().wait_ready()
 
@@ -105,6 +106,8 @@ def test_a_procfile_process_names_the_urls_that_it_lacks(embedded, process):
 def test_trouble_at_start_up_is_one_line(stack):
     stack.env["PORT"] = "http"
     assert "PORT must be a number" in refusal(stack, "web")
+    stack.env |= {"PORT": str(stack.port), "WEB_CONCURRENCY": "many"}
+    assert "WEB_CONCURRENCY must be a number" in refusal(stack, "web")
     assert "Unset that" in refusal(stack, "demo")
 
     stack.env["DATABASE_URL"] = stack.postgres.url("absent")

@@ -6,7 +6,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from ezflow.datadir import new_keys
+from ezflow.datadir import DataDir, new_keys
 from ezflow.environment import read_settings
 
 PRODUCTION = {
@@ -74,6 +74,16 @@ def test_a_data_dir_that_is_a_file_is_named(data, local):
     data.touch()
 
     assert f"EZFLOW_DATA_DIR is not a usable directory: {data}" in refusal(local)
+
+
+def test_a_remembered_address_builds_links_but_does_not_move_the_pages(data, local):
+    data.mkdir()
+    DataDir(data).remember_base_url("https://example.com/flows")
+
+    settings = read_settings(local)
+
+    assert settings["EZFLOW_BASE_URL"] == "https://example.com/flows"
+    assert not settings.keys() & {"FORCE_SCRIPT_NAME", "SESSION_COOKIE_SECURE"}
 
 
 def test_the_mailbox_is_on_only_when_nothing_else_can_send(local):

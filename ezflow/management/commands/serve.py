@@ -18,7 +18,7 @@ LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 def _port(text: str) -> int:
     try:
-        return variables.port(text)
+        return variables.small_number(text)
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from None
 
