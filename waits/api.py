@@ -6,6 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from waits.deadlines import expire_now
+from waits.events.api import EventsView
 from waits.models import CommWaitPool
 from waits.store import describe_waits
 from workflows.api.base import ApiView
@@ -82,6 +83,7 @@ class ExpireView(OneWaitView):
 
 
 urlpatterns = [
+    route("events", EventsView, "events"),
     route("waits", WaitsView, "waits"),
     route("waits/{id}", WaitView, "wait"),
     route("waits/{id}/expire", ExpireView, "wait-expire"),

@@ -93,6 +93,50 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Event",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.UUIDField(editable=False, unique=True)),
+                (
+                    "mode",
+                    models.CharField(choices=[("live", "Live"), ("test", "Test")], max_length=4),
+                ),
+                ("source", models.CharField(max_length=255)),
+                ("topic", models.UUIDField()),
+                ("name", models.CharField(blank=True, max_length=255)),
+                ("correlation_id", models.CharField(blank=True, max_length=255)),
+                ("communication_type", models.CharField(blank=True, max_length=32)),
+                ("received_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField(null=True)),
+                ("offered_up_to", models.UUIDField(null=True)),
+                ("sealed_body", workflows.sealing.SealedField(null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workspaces.workspace",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Link",
             fields=[
                 (
@@ -124,6 +168,27 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Listener",
+            fields=[
+                ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
+                ("topic", models.UUIDField()),
+                ("wait_id", models.UUIDField(null=True)),
+                ("since", models.DateTimeField()),
+                ("passed_at", models.DateTimeField()),
+                ("passed_id", models.BigIntegerField(default=0)),
+                ("missed", models.PositiveIntegerField(default=0)),
+                ("due_at", models.DateTimeField(null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="MailboxMessage",
             fields=[
                 (
@@ -144,6 +209,46 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="ezflow_workflows.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Message",
+            fields=[
+                (
+                    "id",
+                    models.CharField(
+                        editable=False, max_length=26, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "mode",
+                    models.CharField(choices=[("live", "Live"), ("test", "Test")], max_length=4),
+                ),
+                ("step_id", models.UUIDField()),
+                ("node_id", models.CharField(max_length=255)),
+                ("index", workflows.models.IndexField(default=tuple, max_length=255)),
+                ("communication_type", models.CharField(max_length=32)),
+                ("connection", models.CharField(max_length=255)),
+                ("recipient", models.CharField(max_length=255)),
+                ("provider_id", models.CharField(blank=True, max_length=255)),
+                ("sent_at", models.DateTimeField()),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="messages",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workspaces.workspace",
                     ),
                 ),
             ],
@@ -189,6 +294,23 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Sighting",
+            fields=[
+                ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
+                ("verdicts", models.JSONField(default=list)),
+                ("judged_by", models.JSONField(default=list)),
+                ("used_by", models.JSONField(default=dict)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+            ],
+        ),
         migrations.AddIndex(
             model_name="commwaitpool",
             index=models.Index(
@@ -203,12 +325,82 @@ class Migration(migrations.Migration):
                 models.F("workspace"), models.F("created_at"), name="ezflow_wait_listing"
             ),
         ),
+        migrations.AddIndex(
+            model_name="commwaitpool",
+            index=models.Index(
+                models.F("group"),
+                condition=models.Q(("group__isnull", False)),
+                name="ezflow_wait_rivals",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="commwaitpool",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("already_executed", False)),
                 fields=("step_id",),
                 name="ezflow_wait_one_a_step",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                models.F("topic"),
+                models.F("received_at"),
+                models.F("id"),
+                name="ezflow_event_topic",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                models.F("due_at"),
+                models.F("id"),
+                condition=models.Q(("due_at__isnull", False)),
+                name="ezflow_event_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                models.F("topic"),
+                models.F("due_at"),
+                condition=models.Q(("due_at__isnull", False)),
+                name="ezflow_event_unoffered",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                models.F("job"), condition=models.Q(("job__isnull", False)), name="ezflow_event_job"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="listener",
+            index=models.Index(models.F("topic"), models.F("id"), name="ezflow_listener_topic"),
+        ),
+        migrations.AddIndex(
+            model_name="listener",
+            index=models.Index(
+                models.F("due_at"),
+                condition=models.Q(("due_at__isnull", False)),
+                name="ezflow_listener_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
+                models.F("workspace"),
+                models.F("recipient"),
+                models.F("sent_at"),
+                name="ezflow_message_recipient",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
+                models.F("provider_id"),
+                condition=models.Q(("provider_id", ""), _negated=True),
+                name="ezflow_message_provider",
             ),
         ),
         migrations.AddConstraint(

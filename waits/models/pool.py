@@ -55,6 +55,7 @@ class CommWaitPool(StepRow):
         indexes = [
             models.Index("due_at", name="ezflow_wait_due", condition=Q(due_at__isnull=False)),
             models.Index("workspace", "created_at", name="ezflow_wait_listing"),
+            models.Index("group", name="ezflow_wait_rivals", condition=Q(group__isnull=False)),
         ]
 
     def __str__(self) -> str:

@@ -1,0 +1,58 @@
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+from typing_extensions import TypedDict
+
+from waits.events.inbox import Faults, NewEvent, receive
+from workflows.api.base import ApiView
+from workflows.api.describing import Operation
+from workflows.api.fields import Fields, validated
+from workflows.definition.fields import scalar_as_text
+from workflows.definition.values import Json
+from workflows.errors import TooLargeError
+
+MAX_EVENTS = 1000
+_MAX_BODY_BYTES = 10 * 1024 * 1024
+
+# As in a definition, so that the key 7 is one key wherever it is written.
+_Text = Annotated[str, BeforeValidator(scalar_as_text)]
+
+
+class PostedEvent(Fields):
+    """Addressed by exactly one of `correlationId`, `internalCorrelationId` and `session`."""
+
+    event: _Text | None = None
+    correlation_id: _Text | None = None
+    internal_correlation_id: _Text | None = None
+    communication_type: _Text | None = None
+    session: _Text | None = None
+    workflow: _Text | None = None
+    action: _Text | None = None
+    payload: Json = None
+    id: _Text | None = Field(None, description="An event that repeats an id is dropped.")
+
+
+class EventsReceived(TypedDict):
+    accepted: int
+    repeated: int
+
+
+class EventsView(ApiView):
+    @Operation(
+        "postEvents", "Post events", {202: EventsReceived}, body=PostedEvent | list[PostedEvent]
+    )
+    def post(self, request: Request) -> Response:
+        """One event, or a list of up to 1,000 that is stored whole or not at all."""
+        body = self.json(_MAX_BODY_BYTES)
+        entries = body if isinstance(body, list) else [body]
+        if len(entries) > MAX_EVENTS:
+            message = f"There are {len(entries):,} events; the limit is {MAX_EVENTS:,} in one call."
+            raise TooLargeError("too_many_events", message)
+        events, faults = [], Faults(len(entries))
+        for position, entry in enumerate(entries):
+            with faults.at(position):
+                events.append(NewEvent(**vars(validated(PostedEvent, entry))))
+        faults.refuse()
+        return Response(receive(self.workspace, self.mode, events, actor=self.actor)._asdict(), 202)

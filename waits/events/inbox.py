@@ -1,0 +1,223 @@
+"""Taking events in. It only inserts rows, so it may be called inside the caller's transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+from uuid import UUID
+
+from django.utils import timezone
+
+from waits.events.topics import digest, keyed_topic
+from waits.models import CommWaitPool, Event, Message
+from waits.nodes.messages import MESSAGE_ID, STAGES
+from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
+from workflows.engine.jobs import checked_key, job_of_session
+from workflows.engine.nudges import nudge
+from workflows.errors import EzFlowError, InvalidError, NotFoundError
+from workflows.ids import new_id
+from workflows.models import Job
+from workflows.workspaces.budget import spend
+from workflows.workspaces.models import Workspace
+
+EVENTS = "ezflow.events"
+
+_MAX_FAULTS = 20
+_MAX_TYPE_LENGTH = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewEvent:
+    """Addressed by exactly one of `correlation_id`, `internal_correlation_id` and `session`."""
+
+    event: str | None = None
+    correlation_id: str | None = None
+    internal_correlation_id: str | None = None
+    communication_type: str | None = None
+    session: str | None = None
+    workflow: str | None = None
+    action: str | None = None
+    payload: Json = None
+    # The sender's name for it. A repeat is dropped.
+    id: str | None = None
+
+
+class Received(NamedTuple):
+    accepted: int
+    repeated: int
+
+
+def receive(
+    workspace: Workspace,
+    mode: str,
+    events: Sequence[NewEvent],
+    *,
+    source: str = "api",
+    actor: str = "",
+    metered: bool = True,
+) -> Received:
+    """Store all of the events that are not repeats, or refuse them all and use nothing up.
+
+    Ids are told apart by `source`. Unless `metered`, the budget is neither spent nor asked.
+    """
+    faults = Faults(len(events))
+    for position, event in enumerate(events):
+        with faults.at(position):
+            _check(event)
+    faults.refuse()
+
+    fresh = _without_repeats(events, (workspace.id, mode, source))
+    addresses = _Addresses(workspace, mode, [event for _, event in fresh.values()])
+    now, rows = timezone.now(), []
+    for key, (position, event) in fresh.items():
+        row = Event(key=key, workspace_id=workspace.id, mode=mode, source=source)
+        row.received_at = row.due_at = now
+        row.body = {
+            "id": event.id,
+            "actor": actor,
+            "action": event.action,
+            "payload": event.payload,
+        }
+        with faults.at(position):
+            addresses.write(event, row)
+        rows.append(row)
+    faults.refuse()
+
+    if rows:
+        if metered:
+            spend(workspace, len(rows))
+        Event.objects.bulk_create(rows, ignore_conflicts=True, batch_size=1000)
+        nudge(EVENTS)
+    return Received(len(rows), len(events) - len(rows))
+
+
+class Faults:
+    """What is wrong with the events of one call, each named by its position."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._found: list[tuple[int, EzFlowError]] = []
+
+    @contextmanager
+    def at(self, position: int) -> Iterator[None]:
+        try:
+            yield
+        except EzFlowError as error:
+            self._found.append((position, error))
+            if len(self._found) == _MAX_FAULTS:
+                self.refuse()
+
+    def refuse(self) -> None:
+        """Raises, if there is any fault, with the status and code of the first."""
+        if not self._found:
+            return
+        first = self._found[0][1]
+        if self._count == 1:
+            raise first from None
+        errors = [{"index": at, "code": e.code, "message": e.message} for at, e in self._found]
+        detail = " ".join(f"events[{at}]: {error.message}" for at, error in self._found)
+        raise type(first)(first.code, f"No event was stored. {detail}", errors=errors) from None
+
+
+def _check(event: NewEvent) -> None:
+    addresses = {
+        "correlationId": event.correlation_id,
+        "internalCorrelationId": event.internal_correlation_id,
+        "session": event.session,
+    }
+    names = {"event": event.event, "communicationType": event.communication_type}
+    others = {"workflow": event.workflow, "action": event.action, "id": event.id}
+    for field, text in (addresses | names | others).items():
+        if text is not None:
+            checked_key(text, f"`{field}`")
+    if problem := _misaddressed(event, sum(text is not None for text in addresses.values())):
+        raise InvalidError("invalid_event", problem)
+    if len(checked_json(event.payload, "The payload", MAX_PAYLOAD_BYTES)) > 100:
+        # It must still be within the limit on depth as part of a step's output.
+        checked_json([event.payload], "The payload, as part of an output,")
+
+
+def _misaddressed(event: NewEvent, addresses: int) -> str | None:
+    if addresses != 1:
+        return "Give exactly one of `correlationId`, `internalCorrelationId` and `session`."
+    if event.session:
+        if event.event or event.communication_type:
+            return (
+                "A session event has an `action`, and no `event` or `communicationType`."
+            )
+        return None
+    if event.workflow:
+        return "`workflow` goes only with `session`."
+    if not (event.event or (event.action and event.internal_correlation_id)):
+        return "`event` is required: it is the name that the wait is waiting for."
+    if event.action and event.correlation_id and event.event not in ("clicked", "replied"):
+        return "With a `correlationId`, only `clicked` and `replied` can carry an `action`."
+    if len((event.communication_type or "").lower()) > _MAX_TYPE_LENGTH:
+        return f"`communicationType` may have {_MAX_TYPE_LENGTH} characters."
+    return None
+
+
+def _without_repeats(
+    events: Sequence[NewEvent], scope: tuple[int, str, str]
+) -> dict[UUID, tuple[int, NewEvent]]:
+    """By key, with their positions. A repeat is dropped even if it would now be refused."""
+    fresh: dict[UUID, tuple[int, NewEvent]] = {}
+    for position, event in enumerate(events):
+        fresh.setdefault(digest(*scope, event.id) if event.id else new_id(), (position, event))
+    named = [key for key, (_, event) in fresh.items() if event.id]
+    for key in Event.objects.filter(key__in=named).values_list("key", flat=True):
+        del fresh[key]
+    return fresh
+
+
+class _Addresses:
+    """The sessions, waits and messages that a batch names, each kind found in one query."""
+
+    def __init__(self, workspace: Workspace, mode: str, events: Sequence[NewEvent]) -> None:
+        self._workspace, self._mode = workspace, mode
+        ours = {"workspace": workspace, "mode": mode}
+        self._sessions: dict[str, dict[str, UUID]] = defaultdict(dict)
+        self._waits: dict[UUID | None, UUID] = {}
+        self._messages: dict[str, Message] = {}
+        if sessions := {event.session for event in events if event.session}:
+            jobs = Job.objects.filter(**ours, session__in=sessions, finished_at=None)
+            for session, slug, job_id in jobs.values_list("session", "workflow__slug", "id"):
+                self._sessions[session][slug] = job_id
+        if wait_ids := set(filter(None, map(_wait_id, events))):
+            waits = CommWaitPool.objects.filter(**ours, id__in=wait_ids)
+            self._waits.update(waits.values_list("id", "job_id"))
+        staged = {event.correlation_id or "" for event in events if event.event in STAGES}
+        if message_ids := list(filter(MESSAGE_ID.fullmatch, staged)):
+            self._messages = Message.objects.filter(**ours).in_bulk(message_ids)
+
+    def write(self, event: NewEvent, row: Event) -> None:
+        row.name, row.correlation_id = event.event or "", event.correlation_id or ""
+        row.communication_type = (event.communication_type or "").lower()
+        if event.session:
+            row.topic = row.job_id = self._job_of(event.session, event.workflow)
+        elif event.internal_correlation_id:
+            wait_id = _wait_id(event)
+            if wait_id is None or wait_id not in self._waits:
+                named = event.internal_correlation_id[:80]
+                raise NotFoundError("wait_not_found", f"There is no wait {named!r}.")
+            row.topic, row.job_id = wait_id, self._waits[wait_id]
+        else:
+            row.topic = keyed_topic(row.workspace_id, row.mode, row.name, row.correlation_id)
+            message = self._messages.get(row.correlation_id) if row.name in STAGES else None
+            if message and row.communication_type in ("", message.communication_type):
+                row.job_id, row.communication_type = message.job_id, message.communication_type
+
+    def _job_of(self, session: str, slug: str | None) -> UUID:
+        meant = [job for name, job in self._sessions[session].items() if slug in (None, name)]
+        if len(meant) == 1:
+            return meant[0]
+        # It words the refusal.
+        return job_of_session(self._workspace, self._mode, session, slug).id
+
+
+def _wait_id(event: NewEvent) -> UUID | None:
+    try:
+        return UUID(event.internal_correlation_id) if event.internal_correlation_id else None
+    except ValueError:
+        return None

@@ -1,0 +1,130 @@
+"""What a channel calls: to register and find its messages, and to word what became of them.
+
+A channel hands the events made here to `receive`, with its connection as the `source`.
+"""
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from waits.events.inbox import NewEvent
+from waits.models import Message
+from waits.nodes.messages import MESSAGE_ID, message_id
+from workflows.definition.values import Json, is_plain_text
+from workflows.models import MAX_KEY_LENGTH, Effect
+
+# At six bytes each once escaped, these still fit in a payload.
+_MAX_REPLY_LENGTH = 10_000
+_MAX_REASON_LENGTH = 500
+
+
+def register_message(
+    effect: Effect, communication_type: str, connection: str, recipient: str
+) -> Message:
+    """Call it before each attempt to send, since a provider may report before the send returns."""
+    message = Message(
+        id=message_id(effect.step_id),
+        job_id=effect.job_id,
+        workspace_id=effect.workspace_id,
+        mode=effect.job.mode,
+        step_id=effect.step_id,
+        node_id=effect.node_id,
+        index=effect.index,
+        communication_type=communication_type,
+        connection=connection,
+        recipient=recipient,
+        sent_at=timezone.now(),
+    )
+    Message.objects.bulk_create(
+        [message], update_conflicts=True, unique_fields=["id"], update_fields=["sent_at"]
+    )
+    return message
+
+
+def set_provider_id(message: Message, provider_id: str) -> None:
+    """An id that can't be stored is left out: the message has gone, and must not go again."""
+    if _is_searchable(provider_id):
+        message.provider_id = provider_id
+        Message.objects.filter(id=message.id).update(provider_id=provider_id)
+
+
+class Outbox:
+    """The messages of one connection. What it is asked for may be any text from outside."""
+
+    def __init__(self, workspace_id: int, mode: str, connection: str) -> None:
+        self._sent: QuerySet[Message] = Message.objects.filter(
+            workspace_id=workspace_id, mode=mode, connection=connection
+        )
+
+    def by_id(self, id: str) -> Message | None:
+        return self._sent.filter(id=id).first() if MESSAGE_ID.fullmatch(id) else None
+
+    def by_provider_id(self, provider_id: str) -> Message | None:
+        # The exclusion repeats the index's condition, which SQLite needs in order to use it.
+        return self._latest(self._sent.exclude(provider_id=""), "provider_id", provider_id)
+
+    def last_to(self, recipient: str) -> Message | None:
+        return self._latest(self._sent, "recipient", recipient)
+
+    def _latest(self, messages: QuerySet[Message], field: str, text: str) -> Message | None:
+        if not _is_searchable(text):
+            return None
+        return messages.filter(**{field: text}).order_by("-sent_at").first()
+
+
+def _is_searchable(text: str) -> bool:
+    return 0 < len(text) <= MAX_KEY_LENGTH and is_plain_text(text)
+
+
+def stage_event(
+    message: Message,
+    stage: str,
+    *,
+    id: str | None = None,
+    payload: dict[str, Json] | None = None,
+    machine_reason: str | None = None,
+) -> NewEvent:
+    """`machine_reason` says why an open or a click looks machine-made."""
+    more = {"machineReason": machine_reason[:_MAX_REASON_LENGTH]} if machine_reason else {}
+    return _event(message, stage, id, (payload or {}) | more)
+
+
+def failure_event(
+    message: Message,
+    stage: str,
+    *,
+    permanent: bool,
+    reason: str,
+    id: str | None = None,
+    payload: dict[str, Json] | None = None,
+) -> NewEvent:
+    """`stage` is `bounced` or `failed`."""
+    more = {"permanent": permanent, "reason": reason[:_MAX_REASON_LENGTH]}
+    return _event(message, stage, id, (payload or {}) | more)
+
+
+def reply_event(
+    message: Message, text: str, *, id: str | None = None, payload: dict[str, Json] | None = None
+) -> NewEvent:
+    """`text` is what a person wrote, without its quoted history."""
+    return _event(message, "replied", id, (payload or {}) | {"text": text[:_MAX_REPLY_LENGTH]})
+
+
+def press_event(
+    message: Message, action: str, *, id: str | None = None, payload: dict[str, Json] | None = None
+) -> NewEvent:
+    """A mail's button is a link. In a chat, a press is also a reply."""
+    stage = "clicked" if message.communication_type == "email" else "replied"
+    return _event(message, stage, id, (payload or {}) | {"action": action}, action)
+
+
+def _event(
+    message: Message, stage: str, id: str | None, payload: Json, action: str | None = None
+) -> NewEvent:
+    return NewEvent(
+        event=stage,
+        correlation_id=message.id,
+        communication_type=message.communication_type,
+        action=action,
+        payload=payload,
+        id=id,
+    )

@@ -1,0 +1,23 @@
+"""A topic is one value that says whom an event is for, so that matching is an index lookup.
+
+A session's topic is its Job's id, and that of an event sent to one wait is the wait's id.
+"""
+
+import hashlib
+from uuid import UUID
+
+from waits.nodes.messages import STAGES
+from workflows.definition.values import to_json
+
+
+def digest(*parts: object) -> UUID:
+    return UUID(bytes=hashlib.sha256(to_json(parts).encode()).digest()[:16])
+
+
+def keyed_topic(workspace_id: int, mode: str, event: str, correlation_id: str) -> UUID:
+    """The stages of a message share a topic, since one may stand for another."""
+    return digest(workspace_id, mode, "" if event in STAGES else event, correlation_id)
+
+
+def message_topic(workspace_id: int, mode: str, message_id: str) -> UUID:
+    return keyed_topic(workspace_id, mode, "", message_id)

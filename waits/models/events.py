@@ -1,0 +1,103 @@
+"""The event inbox, who listens to it, and what each Job has made of each event."""
+
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+
+from workflows.models import MAX_KEY_LENGTH, Job
+from workflows.sealing import SealedField, opened
+from workflows.workspaces.models import Mode, Workspace
+
+_OWED = Q(due_at__isnull=False)
+
+
+class Event(models.Model):
+    """Stored before it is matched. Only `due_at` and `offered_up_to` ever change."""
+
+    # Derived from the sender's id for it, so that a repeat conflicts.
+    key = models.UUIDField(unique=True, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
+    mode = models.CharField(max_length=4, choices=Mode)
+    source = models.CharField(max_length=MAX_KEY_LENGTH)
+    # Whom it is for: see `waits.events.topics`.
+    topic = models.UUIDField()
+    # The Job whose session, wait or message it names.
+    job = models.ForeignKey(Job, models.CASCADE, null=True, related_name="+", db_index=False)
+    name = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    correlation_id = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    communication_type = models.CharField(max_length=32, blank=True)
+    received_at = models.DateTimeField()
+
+    # Set until it has been offered to every listener of its topic.
+    due_at = models.DateTimeField(null=True)
+    # The last listener reached, where there are too many for one batch.
+    offered_up_to = models.UUIDField(null=True)
+
+    # `{"id": …, "by": …, "action": …, "payload": …}`
+    sealed_body = SealedField(bound_to="key")
+    body = opened(sealed_body)
+
+    class Meta:
+        indexes = [
+            models.Index("topic", "received_at", "id", name="ezflow_event_topic"),
+            models.Index("due_at", "id", name="ezflow_event_due", condition=_OWED),
+            models.Index("topic", "due_at", name="ezflow_event_unoffered", condition=_OWED),
+            models.Index("job", name="ezflow_event_job", condition=Q(job__isnull=False)),
+        ]
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        """`body`, decrypted once."""
+        content: dict[str, Any] = self.body
+        return content
+
+    @property
+    def position(self) -> tuple[datetime, int]:
+        return self.received_at, self.id
+
+
+class Listener(models.Model):
+    """A place in a topic's events. It changes only under its Job's lock.
+
+    The rounds of a loop share one, so that each takes up where the last left off.
+    """
+
+    id = models.UUIDField(primary_key=True, editable=False)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    topic = models.UUIDField()
+    # The latest wait that it served. Null if it serves a `stopOn`.
+    wait_id = models.UUIDField(null=True)
+    since = models.DateTimeField()
+    # The `position` of the last event that it has no more use for.
+    passed_at = models.DateTimeField()
+    passed_id = models.BigIntegerField(default=0)
+    # How many events have come since it could last take one.
+    missed = models.PositiveIntegerField(default=0)
+    # Set while it is owed a look at the events that came before it.
+    due_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index("topic", "id", name="ezflow_listener_topic"),
+            models.Index("due_at", name="ezflow_listener_due", condition=_OWED),
+        ]
+
+    @property
+    def position(self) -> tuple[datetime, int]:
+        return self.passed_at, self.passed_id
+
+
+class Sighting(models.Model):
+    """What one Job has made of one event. Its id is derived from the two."""
+
+    id = models.UUIDField(primary_key=True, editable=False)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    # Those that the Job's history has given.
+    verdicts = models.JSONField(default=list)
+    # The ids of the listeners that have judged it.
+    judged_by = models.JSONField(default=list)
+    # The steps that used it up, as lists of indexes by node id.
+    used_by = models.JSONField(default=dict)

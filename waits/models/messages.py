@@ -1,0 +1,35 @@
+from django.db import models
+from django.db.models import Q
+
+from workflows.models import MAX_KEY_LENGTH, IndexField, Job
+from workflows.workspaces.models import Mode, Workspace
+
+
+class Message(models.Model):
+    """What a step sent to a person, by any channel. Its id is the step's `correlationId`."""
+
+    id = models.CharField(primary_key=True, max_length=26, editable=False)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="messages")
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
+    mode = models.CharField(max_length=4, choices=Mode)
+    step_id = models.UUIDField()
+    node_id = models.CharField(max_length=MAX_KEY_LENGTH)
+    index = IndexField()
+    communication_type = models.CharField(max_length=32)
+    # By name, so that the record outlives the connection.
+    connection = models.CharField(max_length=MAX_KEY_LENGTH)
+    recipient = models.CharField(max_length=MAX_KEY_LENGTH)
+    provider_id = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    # When its latest attempt began.
+    sent_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [
+            models.Index("workspace", "recipient", "sent_at", name="ezflow_message_recipient"),
+            models.Index(
+                "provider_id", name="ezflow_message_provider", condition=~Q(provider_id="")
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.id

@@ -1,0 +1,53 @@
+"""Nodes that send a tracked message, the stages that it passes, and finding one upstream."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator
+from typing import ClassVar
+from uuid import UUID
+
+from workflows.definition.graph import Definition
+from workflows.definition.node import Node
+
+COMMUNICATION_TYPES = ("email", "whatsapp")
+
+# Each stage on the way to an answer, and the stages that it proves.
+PROGRESS = {
+    "delivered": {"delivered"},
+    "opened": {"opened", "delivered"},
+    "read": {"read", "delivered"},
+    "clicked": {"clicked", "opened", "read", "delivered"},
+    "replied": {"replied", "opened", "read", "delivered"},
+}
+FAILURES = ("bounced", "failed")
+STAGES = (*PROGRESS, *FAILURES, "unsubscribed")
+
+MESSAGE_ID = re.compile("[a-z2-7]{26}")
+
+
+def message_id(step_id: UUID) -> str:
+    """Known before the send, and the same on each attempt. It is a name, and no secret."""
+    return base64.b32encode(hashlib.sha256(step_id.bytes).digest())[:26].decode().lower()
+
+
+class MessageNode(Node):
+    """Its step's output is `{"correlationId": message_id(step_id)}`."""
+
+    communication_type: ClassVar[str]
+
+    outputs = ("correlationId",)
+
+
+def messages_upstream(
+    definition: Definition, node_id: str, communication_type: str | None = None
+) -> Iterator[set[str]]:
+    """The message nodes that lead to a node: in its own loop item, then in each scope around."""
+    for peer in reversed((*definition.enclosing(node_id), node_id)):
+        graph = definition.graph_of(peer)
+        yield {
+            node.id
+            for node in map(definition.node, graph.ancestors(peer))
+            if isinstance(node, MessageNode)
+            and communication_type in (None, node.communication_type)
+        }
