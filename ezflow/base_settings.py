@@ -78,8 +78,8 @@ LOGGING = {
         # They say "ready" and little else. Celery's other loggers report every task.
         "celery.apps": {"level": "INFO"},
         "gunicorn.error": {"level": "INFO"},
-        # Its warnings repeat the access log.
-        "django.request": {"level": "ERROR"},
+        # Without an exception it only repeats the access log.
+        "django.request": {"filters": [lambda record: bool(record.exc_info)]},
         # It warns whenever a request waits for a thread.
         "waitress.queue": {"level": "ERROR"},
     },

@@ -1,5 +1,7 @@
 import json
 import secrets
+import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,8 @@ from workflows.workspaces.models import Mode, Role, Workspace
 # The approver in examples/refund.yaml.
 LOGIN = "ops@example.com"
 REFUND = {"amount": 700, "customer": "Acme GmbH"}
+# `make demo` runs it from a virtual environment that is not on the path.
+PROGRAM = "ezflow" if shutil.which("ezflow") else sys.argv[0]
 SEALED_AS = "The demo's login"
 
 
@@ -40,7 +44,12 @@ def _set_up(data: DataDir) -> None:
     members.add_member(workspace, LOGIN, Role.OWNER, user=user)
     domains.trust_domain(workspace, "example.com")
     for example in examples():
-        save_workflow(workspace, example.read_bytes(), actor="demo")
+        saved = save_workflow(workspace, example.read_bytes(), actor="demo")
+        if saved.version.number > 1:
+            raise CommandError(
+                f"The demo would replace your workflow {saved.workflow.slug!r}. "
+                "Set EZFLOW_DATA_DIR to another place, or use `ezflow serve`."
+            )
     start_job(workspace, Mode.LIVE, "refund", input=REFUND, actor="demo")
     # The database holds only their hashes, and the next run has to print them again.
     data.demo_login.touch(mode=0o600)
@@ -54,9 +63,9 @@ def _credentials(data: DataDir) -> list[tuple[str, str]]:
         login = {"password": "", "key": ""}
     password, key = login["password"], login["key"]
     if not User.objects.get(username=LOGIN).check_password(password):
-        password = f"your own (`ezflow changepassword {LOGIN}` resets it)"
+        password = f"your own (`{PROGRAM} changepassword {LOGIN}` resets it)"
     if not keys.authenticate(key):
-        key = "none to show (`ezflow workspace new-key default` makes one)"
+        key = f"none to show (`{PROGRAM} workspace new-key default` makes one)"
     return [("  Login", LOGIN), ("  Password", password), ("  API key", key)]
 
 
@@ -74,9 +83,7 @@ class Command(serve.Command):
     def prepare(self) -> str:
         data = DataDir(settings.EZFLOW_DATA_DIR)
         if User.objects.filter(username=LOGIN).exists():
-            next_step = (
-                f"Start another refund with: ezflow run refund --input '{json.dumps(REFUND)}'"
-            )
+            next_step = f"Start another refund: {PROGRAM} run refund --input '{json.dumps(REFUND)}'"
         else:
             _set_up(data)
             where = "the mailbox" if settings.EZFLOW_MAILBOX else f"the mail to {LOGIN}"
