@@ -1,6 +1,5 @@
 """Durations, timestamps and time zones, as definitions write them."""
 
-import calendar
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -8,6 +7,8 @@ from difflib import get_close_matches
 from functools import cache
 from typing import TypeAlias
 from zoneinfo import ZoneInfo, available_timezones
+
+from dateutil.relativedelta import relativedelta
 
 from workflows.errors import InvalidError
 
@@ -49,7 +50,7 @@ class Duration:
     def resolve(self, start: datetime, zone: ZoneInfo) -> datetime:
         # A trip through local time would lose which of a repeated hour `start` is in.
         if self.months or self.days:
-            start = _add_months(start.astimezone(zone), self.months) + timedelta(days=self.days)
+            start = start.astimezone(zone) + relativedelta(months=self.months, days=self.days)
         return start.astimezone(UTC) + self.elapsed
 
 
@@ -123,12 +124,6 @@ def _moment(match: re.Match[str]) -> datetime:
     # RFC 3339 allows a leap second, which datetime can't hold.
     start, end = match.span("second")
     return datetime.fromisoformat(f"{text[:start]}59{text[end:]}") + timedelta(seconds=1)
-
-
-def _add_months(moment: datetime, months: int) -> datetime:
-    year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
-    last_day = calendar.monthrange(year, month + 1)[1]
-    return moment.replace(year=year, month=month + 1, day=min(moment.day, last_day))
 
 
 def _tidy(text: object) -> str:
