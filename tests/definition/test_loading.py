@@ -117,6 +117,12 @@ def test_a_large_document_is_refused():
         load_document("é" * 600_000)
 
 
+def test_yaml_with_too_many_values_is_refused_but_its_json_is_read():
+    with pytest.raises(TooLargeError, match=r"line 50000.*50,000 keys and values"):
+        load_document("- 1\n" * 200_000)
+    assert len(load_document(json.dumps([1] * 50_001)).data) == 50_001
+
+
 def test_an_alias_bomb_is_refused():
     levels = [f"- &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(12)]
     with pytest.raises(TooLargeError, match=r"line \d+.*aliases"):

@@ -14,6 +14,8 @@ from ruamel.yaml.reader import ReaderError
 from workflows.definition.values import MAX_DEPTH, MAX_VALUE_BYTES, Json, to_json
 from workflows.errors import EzFlowError, InvalidError, TooLargeError
 
+# Parsing YAML is slow. 500 nodes with 1,000 edges take about 20,000.
+_MAX_YAML_VALUES = 50_000
 _WORDS = {
     spelling: value
     for word, value in {"true": True, "false": False, "null": None, "~": None, "": None}.items()
@@ -136,11 +138,14 @@ def _json_events(text: str) -> Iterator[_Event]:
 
 
 def _yaml_events(text: str) -> Iterator[_Event]:
-    offset = 0
+    offset = count = 0
     try:
         for event in YAML(typ="safe", pure=True).parse(text):
             offset = event.start_mark.index
             if isinstance(event, events.NodeEvent):
+                if (count := count + 1) > _MAX_YAML_VALUES:
+                    cause = f"it has over {_MAX_YAML_VALUES:,} keys and values. Write it as JSON"
+                    raise _Fault(offset, cause, "too_large", too_large=True)
                 yield _node_event(event, text)
             elif isinstance(event, events.CollectionEndEvent):
                 yield _Event("end", offset)
