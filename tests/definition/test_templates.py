@@ -51,7 +51,8 @@ def test_only_liquid_marks_make_a_template():
         ("input['first name']", "Ada"),
         ("input[7]", "seven"),
         ("n > 500", True),
-        ("'}}'", "}}"),
+        ("'{{'", "{{"),
+        ("(n > 1) and name != '..'", True),
         ("missing.deep[0] | default: 1", 1),
         ("nothing.deep | default: input.gone | default: 2", 2),
         ("nothing | default: 1", 1),
@@ -73,7 +74,7 @@ def test_only_liquid_marks_make_a_template():
         ("lines | map: 'gift', false", [True, False]),
         ("lines | reject: 'gift' | map: 'sku'", ["y"]),
         ("(lines | find: 'sku', 'y') == lines[1]", True),
-        ("lines | compact: 'gift' | size", 1),
+        ("lines | map: 'gift', nil | compact", [True]),
         ("lines | uniq | size", 2),
         ("name | json", '"Ada Lovelace"'),
         ("name | url_encode", "Ada%20Lovelace"),
@@ -84,6 +85,18 @@ def test_only_liquid_marks_make_a_template():
 def test_a_lone_output_keeps_its_type(expression, expected):
     result = render(f" {{{{ {expression} }}}}\n")
     assert (result, type(result)) == (expected, type(expected))
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("{% for t in tags limit: 0 %}{{ t }}{% else %}none{% endfor %}", "none"),
+        ("{% case n %}{% when 700, 700 %}a{% when 700 %}b{% endcase %}", "a"),
+        ("a{% if yes %} {% endif %}b", "a b"),
+    ],
+)
+def test_tags_do_what_they_say_where_python_liquid_does_not(source, expected):
+    assert render(source) == expected
 
 
 def test_values_in_text_are_json():
@@ -138,6 +151,11 @@ def test_ordinary_templates_render_as_in_python_liquid(source):
         ("{{ name | date: '%F' }}", "`date` can't work"),
         ("{{ 0 | date: '%999999Y' }}", "unknown % code"),
         ("{% for x in name %}{% endfor %}", "needs a list"),
+        ("{% for x in tags %}{{ forloop | json }}{% endfor %}", "`forloop` is undefined"),
+        ("{% for x in nothing %}{% else %}{% break %}{% endfor %}", "outside any `for`"),
+        ("{% case n %}{% when '700' %}{% endcase %}", "a number with text"),
+        ("{{ input[name] }}", "`input[name]` is undefined"),
+        ("{{ now }}", "`now` is undefined"),
     ],
 )
 def test_a_fault_in_rendering_names_its_cause(source, cause):
@@ -158,18 +176,24 @@ def test_a_fault_in_rendering_names_its_cause(source, cause):
         ("{{ n | plus }}", "takes 1 argument"),
         ("{% for i in (1..9) %}{% endfor %}", "Ranges are not allowed"),
         ("{{ yes and no or yes }}", "needs parentheses"),
-        ("{{ n + 1 }}", "| plus"),
-        ("{{ 1 < n < 3 }}", "found `<`"),
+        ("{{ n + 1 }}", "at `+ 1 }}`"),
+        ("{{ 1 < n < 3 }}", "at `< 3 }}`"),
         ("Hi {{ name", "not closed with `}}`"),
-        ("{{ }}", "Expected a value"),
+        ("{{ }}", "found end of expression"),
         ("{% if yes %}", "endif"),
-        ("{% if yes %}{% else if no %}{% endif %}", "found `if`"),
-        ("{% if yes %}{% endfor %}", "doesn't belong"),
+        ("{% if yes %}{% else if no %}{% endif %}", "at `if no %}"),
+        ("{% if yes %}{% endfor %}", "unexpected tag 'endfor'"),
         ("{% break %}", "outside any `for`"),
-        pytest.param("{{" + "(" * 5000 + "}}", "20 levels", id="parentheses"),
-        pytest.param("{% if yes %}" * 5000, "20 levels", id="tags"),
-        pytest.param("{{ n" + "|abs" * 5000 + "}}", "50 filters", id="filters"),
-        pytest.param("x" * 300_000, "the limit is", id="source"),
+        pytest.param("{{" + "(" * 1900 + "}}", "nested too deeply", id="parentheses"),
+        pytest.param("{% if yes %}" * 5000, "nesting limit", id="tags"),
+        pytest.param("{{ n" + "|abs" * 5000 + "}}", "2,000 characters", id="filters"),
+        pytest.param("x" * 300_000, "limit of 262,144", id="source"),
+        pytest.param("{% comment %}" + "{{" * 10**5, "not closed", id="openers"),
+        pytest.param("{% if" + " " * 10**5 + "%}", "blanks", id="blanks"),
+        pytest.param("{% comment %}" + "{% raw %}" * 10**4, "50 `raw`", id="raw"),
+        ("{{ [name] }}", "starts with a name"),
+        ("{{ n | default: 1, allow_false: true }}", "without names"),
+        ("{% case n %}{% when 1 and 2 %}{% endcase %}", "at `and 2"),
     ],
 )
 def test_a_bad_template_is_refused_when_compiled(source, cause):

@@ -1,19 +1,23 @@
 """What one rendering may see and spend, and how it reads values."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeAlias
+from typing import Any
+
+from liquid import BoundTemplate, RenderContext, Token, Undefined
+from liquid.builtin.tags.for_tag import ForLoop
+from liquid.utils import ReadOnlyChainMap
 
 from workflows.definition.values import MAX_DEPTH, MAX_VALUE_BYTES, Json, to_json
 from workflows.errors import InvalidError
 
 MAX_SIZE = MAX_VALUE_BYTES
-MAX_ITEMS = 100_000
-# A unit is roughly one word of a template evaluated, one value visited or 16 characters read.
+# A unit is roughly 2 characters of a loop's expressions, one value visited or 16 characters read.
 MAX_WORK = 3_000_000
 _CHARACTERS_A_UNIT = 16
-_MAX_HELD = 8 * MAX_SIZE
+_PATH = re.compile(r"(?:[\w.?-]|\[[^]]*]+)*")
 
 
 class TemplateError(InvalidError):
@@ -25,39 +29,60 @@ class UndefinedError(TemplateError):
     """The one fault that `default` recovers from."""
 
 
-class Scope:
-    __slots__ = ("_held", "_work", "locals", "variables")
-
-    def __init__(self, variables: Mapping[str, Any]) -> None:
-        self.variables = variables
-        self.locals: dict[str, Any] = {}
+class Scope(RenderContext):
+    def __init__(self, template: BoundTemplate, variables: Mapping[str, Any]) -> None:
+        super().__init__(template)
+        self.scope = ReadOnlyChainMap(self.locals, variables)
         self._work = 0
-        self._held = 0
 
     def spend(self, units: int) -> None:
         self._work += units
         if self._work > MAX_WORK:
-            raise TemplateError(
-                f"The template does too much work: the limit is {MAX_WORK:,} operations."
-            )
+            raise TemplateError(f"The template is over the limit of {MAX_WORK:,} operations.")
 
-    def spend_on_reading(self, value: Any) -> None:
-        if isinstance(value, str):
-            self.spend(len(value) // _CHARACTERS_A_UNIT)
+    def spend_on(self, *values: Any) -> None:
+        for value in values:
+            if isinstance(value, str):
+                # Text that is traced for escaping also holds a list of its parts.
+                self.spend(
+                    (len(value) + 4 * len(getattr(value, "parts", ()))) // _CHARACTERS_A_UNIT
+                )
 
-    def assign(self, name: str, value: Any) -> None:
-        self._held += _text_size(value) - _text_size(self.locals.get(name))
-        if self._held > _MAX_HELD:
-            raise TemplateError(f"Variables hold over the limit of {_MAX_HELD:,} characters.")
-        self.locals[name] = value
+    def assign(self, key: str, val: Any) -> None:
+        self.spend_on(val)
+        super().assign(key, val)
+
+    def get(self, path: list[object], *, token: Token | None, default: object = None) -> object:
+        self.spend_on(*path[1:])
+        value: object = self.scope
+        try:
+            for key in path:
+                value = _member(value, key)
+            # Reading a whole `forloop` would advance it.
+            if type(value) not in (ForLoop, Undefined):
+                return value
+        except (KeyError, IndexError):
+            pass
+        # From the source, since a computed key is run data.
+        typed = token and _PATH.match(token.source, token.start_index)
+        name = excerpt(typed.group()) if typed else "A name"
+        raise UndefinedError(f"{name} is undefined. If it may be missing, add `| default: …`.")
 
 
-Expression: TypeAlias = Callable[[Scope], Any]
-
-
-def _text_size(value: Any) -> int:
-    # Text that is traced for escaping also holds a list of its parts.
-    return len(value) + len(getattr(value, "parts", ())) if isinstance(value, str) else 0
+def _member(value: Any, key: Any) -> Any:
+    if isinstance(value, dict | Mapping):
+        # JSON keys are text, so `prices[7]` means "7".
+        if isinstance(key, str) or type(key) is int:
+            return value[str(key)]
+    elif isinstance(value, list | tuple):
+        if type(key) is int:
+            return value[key]
+        if key in ("first", "last"):
+            return value[0 if key == "first" else -1]
+    # Not on objects: a missing `input.size` must not become the number of keys.
+    if key == "size" and isinstance(value, list | tuple | str):
+        return len(value)
+    raise KeyError
 
 
 def check_size(size: int) -> None:
@@ -108,21 +133,10 @@ def as_json(value: Any, scope: Scope) -> Json:
 
 
 def as_text(value: Any, scope: Scope) -> str:
-    if isinstance(value, str):
-        return value
-    if value is None:
-        return ""
-    text = str(value) if type(value) is int else to_json(as_json(value, scope))
-    scope.spend_on_reading(text)
-    return text
-
-
-def as_boolean(value: Any, needed_by: str) -> bool:
-    if isinstance(value, bool):
-        return value
-    raise TemplateError(
-        f"{needed_by} needs true or false, but got {kind_of(value)}. Compare it with something."
-    )
+    if not isinstance(value, str):
+        return "" if value is None else to_json(as_json(value, scope))
+    scope.spend_on(value)
+    return value
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -133,3 +147,31 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def excerpt(source: str) -> str:
     text = " ".join(source.split())
     return f"`{text}`" if len(text) <= 100 else f"`{text[:100]}…`"
+
+
+def same(left: Json, right: Json) -> bool:
+    """Python's ==, except that true is not 1."""
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def equal(left: Json, right: Json) -> bool:
+    if left is not None and right is not None:
+        _require_alike(left, right)
+    return same(left, right)
+
+
+def require_ordered(left: Any, right: Any) -> None:
+    _require_alike(left, right)
+    if kind_of(left) not in ("text", "a number"):
+        raise TemplateError(f"Only numbers and text have an order, but got {kind_of(left)}.")
+
+
+def _require_alike(left: Any, right: Any) -> None:
+    kinds = kind_of(left), kind_of(right)
+    if kinds[0] != kinds[1]:
+        advice = " `| plus: 0` makes text a number." if set(kinds) == {"text", "a number"} else ""
+        raise TemplateError(f"Can't compare {kinds[0]} with {kinds[1]}.{advice}")

@@ -1,220 +1,144 @@
-"""Compiles a template's pieces into statements. These are all the tags there are."""
+"""Liquid's tags, given strict expressions and a cost."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TextIO, cast
 
-from workflows.definition.templates.comparisons import COMPARISONS
-from workflows.definition.templates.expressions import Compilation, ExpressionParser
+from liquid import Environment, Token, TokenStream
+from liquid.ast import ConditionalBlockNode, Node
+from liquid.builtin.expressions import LoopExpression, parse_identifier
+from liquid.builtin.expressions.logical import is_truthy
+from liquid.builtin.output import Output, OutputNode
+from liquid.builtin.tags.assign_tag import AssignNode, AssignTag
+from liquid.builtin.tags.case_tag import CaseNode, CaseTag, MultiExpressionBlockNode
+from liquid.builtin.tags.for_tag import ForNode, ForTag
+from liquid.builtin.tags.if_tag import IfNode, IfTag
+from liquid.expression import Expression
+from liquid.parser import get_parser
+from liquid.token import TOKEN_ASSIGN, TOKEN_EXPRESSION, TOKEN_TAG
+
+from workflows.definition.templates.expressions import equals, parse_expression
 from workflows.definition.templates.filters import whole_number
-from workflows.definition.templates.runtime import (
-    Expression,
-    Scope,
-    TemplateError,
-    as_text,
-    excerpt,
-    suggestion,
-)
-from workflows.definition.templates.scanner import Piece
-from workflows.definition.templates.statements import (
-    Block,
-    Capture,
-    Choice,
-    Loop,
-    Statement,
-    loop_items,
-)
+from workflows.definition.templates.runtime import Scope, TemplateError, as_text, excerpt, kind_of
 
-_MAX_NESTING = 20
-_INNER_TAGS = (
-    *("elsif", "else", "when"),
-    *("endif", "endunless", "endcase", "endfor", "endcapture", "endraw", "endcomment"),
-)
-T = TypeVar("T")
+_SOURCE_A_UNIT = 2
 
 
-def located(piece: Piece, function: Callable[[Any], T]) -> Callable[[Any], T]:
-    """`function`, with the piece quoted in its faults."""
+class Converted(Expression):
+    """A whole expression, turned into what its place needs. Its faults say where they are."""
 
-    def call(argument: Any) -> T:
+    def __init__(self, token: Token, inner: Expression, convert: Callable[[Any, Scope], Any]):
+        super().__init__(token)
+        self.inner, self.convert = inner, convert
+
+    def children(self) -> list[Expression]:
+        return [self.inner]
+
+    def evaluate(self, context: Any) -> Any:
         try:
-            return function(argument)
+            return self.convert(self.inner.evaluate(context), context)
         except TemplateError as error:
-            raise TemplateError(f"In {excerpt(piece.source)}: {error.message}") from None
-
-    return call
+            raise TemplateError(f"In {excerpt(self.token.value)}: {error.message}") from None
 
 
-def _name_of(tag: Piece) -> str:
-    return re.split(r"[\s(]", tag.content, maxsplit=1)[0]
+class _Output(Output):
+    def parse(self, stream: TokenStream) -> OutputNode:
+        token, source = next(stream), stream.current
+        value = parse_expression(self.env, stream.into_inner(eat=False))
+        return OutputNode(token, Converted(source, value, as_text))
 
 
-class TagParser:
-    def __init__(self, pieces: Iterable[Piece], compilation: Compilation) -> None:
-        self._pieces = iter(pieces)
-        self._compilation = compilation
-        self._depth = 0
-        self._loops = 0
-        self._tags: dict[str, Callable[[Piece], Statement]] = {
-            "if": self._if,
-            "unless": self._if,
-            "case": self._case,
-            "for": self._for,
-            "break": self._jump,
-            "continue": self._jump,
-            "assign": self._assign,
-            "capture": self._capture,
-        }
-
-    def template(self) -> Block:
-        return Block([self._statement(piece) for piece in self._pieces])
-
-    def _block(self, opener: Piece, *inner: str) -> tuple[Block, Piece]:
-        """Up to the opener's end tag or one of the `inner` tags, which is returned too."""
-        self._depth += 1
-        if self._depth > _MAX_NESTING:
-            raise TemplateError(f"Tags are nested more than {_MAX_NESTING} levels deep.")
-        end = f"end{_name_of(opener)}"
-        statements: list[Statement] = []
-        for piece in self._pieces:
-            if piece.kind == "tag" and _name_of(piece) in (end, *inner):
-                self._depth -= 1
-                if _name_of(piece) in (end, "else"):
-                    self._read(piece, ExpressionParser.end)
-                return Block(statements), piece
-            statements.append(self._statement(piece))
-        raise TemplateError(f"{excerpt(opener.source)} is not closed with `{{% {end} %}}`.")
-
-    def _otherwise(self, opener: Piece, last: Piece) -> Block:
-        return self._block(opener)[0] if _name_of(last) == "else" else Block()
-
-    def _read(self, piece: Piece, parse: Callable[[ExpressionParser], T]) -> T:
-        source = piece.content.removeprefix(_name_of(piece) if piece.kind == "tag" else "")
-        return located(piece, parse)(ExpressionParser(source, self._compilation))
-
-    def _statement(self, piece: Piece) -> Statement:
-        self._compilation.words += 2
-        if piece.kind == "text":
-            text = self._compilation.authored(piece.content)
-            return lambda scope, output: output.write(text, scope)
-        if piece.kind == "output":
-            value = self._read(piece, ExpressionParser.whole)
-            show = located(piece, lambda scope: as_text(value(scope), scope))
-            return lambda scope, output: output.write(show(scope), scope)
-        name = _name_of(piece)
-        if name in _INNER_TAGS:
-            raise TemplateError(f"{excerpt(piece.source)} doesn't belong to the tag that is open.")
-        if name not in self._tags:
-            nearest = suggestion(name, [*self._tags, *_INNER_TAGS, "raw", "comment"])
-            raise TemplateError(f"There is no tag {excerpt(name)}.{nearest}")
-        return self._tags[name](piece)
-
-    def _if(self, opener: Piece) -> Statement:
-        branches: list[tuple[Expression, Block]] = []
-        tag = opener
-        while not branches or _name_of(tag) == "elsif":
-            test = self._test(tag)
-            block, tag = self._block(opener, "elsif", "else")
-            branches.append((test, block))
-        return Choice(branches, self._otherwise(opener, tag))
-
-    def _test(self, tag: Piece) -> Expression:
-        value = located(tag, self._read(tag, ExpressionParser.whole))
-        negated = _name_of(tag) == "unless"
-        return lambda scope: ((result := value(scope)) is None or result is False) == negated
-
-    def _case(self, opener: Piece) -> Statement:
-        words_before = self._compilation.words
-        subject = self._read(opener, ExpressionParser.whole)
-        cost = self._compilation.words - words_before
-        branches: list[tuple[Expression, Block]] = []
-        _, tag = self._block(opener, "when", "else")
-        while _name_of(tag) == "when":
-            test = _is_any_of(subject, cost, self._read(tag, _alternatives))
-            block, following = self._block(opener, "when", "else")
-            branches.append((located(tag, test), block))
-            tag = following
-        return Choice(branches, self._otherwise(opener, tag))
-
-    def _for(self, opener: Piece) -> Statement:
-        name, items = self._read(opener, _loop_header)
-        compilation = self._compilation
-        own_names = {name, "forloop"} - compilation.bound
-        words_before = compilation.words
-        compilation.bound |= own_names
-        self._loops += 1
-        body, tag = self._block(opener, "else")
-        self._loops -= 1
-        compilation.bound -= own_names
-        cost = compilation.words - words_before
-        return Loop(name, located(opener, items), body, cost, self._otherwise(opener, tag))
-
-    def _jump(self, tag: Piece) -> Statement:
-        self._read(tag, ExpressionParser.end)
-        if not self._loops:
-            raise TemplateError(f"{excerpt(tag.source)} is outside any `for`.")
-        return lambda scope, output: tag.content
-
-    def _assign(self, tag: Piece) -> Statement:
-        name, expression = self._read(tag, _assignment)
-        value = located(tag, expression)
-        self._compilation.bound.add(name)
-        return lambda scope, output: scope.assign(name, value(scope))
-
-    def _capture(self, opener: Piece) -> Statement:
-        name = self._read(opener, _lone_name)
-        body, _ = self._block(opener)
-        self._compilation.bound.add(name)
-        return Capture(name, body)
+class _Assign(AssignTag):
+    def parse(self, stream: TokenStream) -> AssignNode:
+        token, source, words = next(stream), stream.current, stream.into_inner(eat=False)
+        name = parse_identifier(self.env, words)
+        words.eat(TOKEN_ASSIGN)
+        value = Converted(source, parse_expression(self.env, words), lambda value, _: value)
+        return AssignNode(token, name=name, expression=value)
 
 
-def _lone_name(parser: ExpressionParser) -> str:
-    name = parser.name()
-    parser.end()
-    return name
+class _If(IfTag):
+    def parse(self, stream: TokenStream) -> Node:
+        first, others, otherwise = self._branch(stream), [], None
+        while stream.current.is_tag("elsif"):
+            others.append(self._branch(stream))
+        if stream.current.is_tag("else"):
+            next(stream)
+            otherwise = get_parser(self.env).parse_block(stream, [self.end])
+        stream.expect(TOKEN_TAG, self.end)
+        return IfNode(first.token, first.expression, first.block, others, otherwise)
+
+    def _branch(self, stream: TokenStream) -> ConditionalBlockNode:
+        token, source = next(stream), stream.current
+        test = Converted(
+            source,
+            parse_expression(self.env, stream.into_inner(tag=token)),
+            lambda value, _: is_truthy(value) != (token.value == "unless"),
+        )
+        block = get_parser(self.env).parse_block(stream, ["elsif", "else", self.end])
+        return ConditionalBlockNode(token, test, block)
 
 
-def _assignment(parser: ExpressionParser) -> tuple[str, Expression]:
-    name = parser.name()
-    parser.expect("=")
-    return name, parser.whole()
+class _Unless(_If):
+    name, end = "unless", "endunless"
 
 
-def _alternatives(parser: ExpressionParser) -> list[Expression]:
-    values = [parser.value()]
-    while parser.accept(",", "or"):
-        values.append(parser.value())
-    parser.end()
-    return values
+class _FirstMatch(CaseNode):
+    def render_to_output(self, context: Any, buffer: TextIO) -> int:
+        value = self.expression.evaluate(context)
+        for branch in self.blocks:
+            if not isinstance(branch, MultiExpressionBlockNode):
+                return branch.render(context, buffer)
+            for option in branch.expression.children():
+                context.spend_on(value)
+                if equals(value, option.evaluate(context), context):
+                    return branch.block.render(context, buffer)
+        return 0
 
 
-def _is_any_of(subject: Expression, cost: int, values: list[Expression]) -> Expression:
-    def test(scope: Scope) -> bool:
-        scope.spend(cost)
-        actual = subject(scope)
-        return any(COMPARISONS["=="](actual, value(scope), scope) for value in values)
-
-    return test
+class _Case(CaseTag):
+    node_class = _FirstMatch
 
 
-def _loop_header(parser: ExpressionParser) -> tuple[str, Expression]:
-    name = parser.name()
-    parser.expect("in")
-    source = parser.filtered()
-    bounds: dict[str, Expression] = {}
-    step = 1
-    while option := parser.accept("limit", "offset", "reversed", ","):
-        if option == "reversed":
-            step = -1
-        elif option != ",":
-            parser.expect(":")
-            bounds[option] = parser.value()
-    parser.end()
+class _Items(LoopExpression):
+    """Liquid's own takes text as one item, and `limit: 0` as no limit."""
 
-    def items(scope: Scope) -> Sequence[Any]:
-        found = loop_items(source(scope), scope)
-        scope.spend(len(found) // 64)
-        given = {key: max(whole_number(bound(scope), scope), 0) for key, bound in bounds.items()}
-        return found[given.get("offset") :][: given.get("limit")][::step]
+    def __init__(self, loop: LoopExpression, cost: int) -> None:
+        options: Any = {"limit": loop.limit, "offset": loop.offset, "reversed_": loop.reversed}
+        super().__init__(loop.token, loop.identifier, loop.iterable, cols=None, **options)
+        self._cost = cost
 
-    return name, items
+    def evaluate(self, context: Any) -> tuple[Iterator[Any], int]:
+        whole: Any = self.iterable.evaluate(context)
+        if kind_of(whole) not in ("a list", "an object", "null"):
+            raise TemplateError(f"`for` needs a list or an object, but got {kind_of(whole)}.")
+        offset, limit = (
+            max(whole_number(bound.evaluate(context), context), 0) if bound else None
+            for bound in (self.offset, self.limit)
+        )
+        items = list(whole or ())
+        chosen = items[offset:][:limit][:: -1 if self.reversed else 1]
+        context.spend(len(items) // 8 + len(chosen) * self._cost)
+        pairs = ([key, whole[key]] for key in chosen)
+        return pairs if isinstance(whole, Mapping) else iter(chosen), len(chosen)
+
+
+class _For(ForTag):
+    def parse(self, stream: TokenStream) -> Node:
+        start = stream.pos
+        node = cast(ForNode, super().parse(stream))
+        cost = sum(
+            1 + (len(token.value) // _SOURCE_A_UNIT if token.kind == TOKEN_EXPRESSION else 0)
+            for token in stream.tokens[start : stream.pos]
+        )
+        node.expression = _Items(node.expression, cost)
+        return node
+
+
+class Dialect(Environment):
+    block_nesting_limit = 20
+    suppress_blank_control_flow_blocks = False
+
+    def setup_tags_and_filters(self, *, extra: bool = False) -> None:
+        super().setup_tags_and_filters()
+        for tag in (_Output, _Assign, _If, _Unless, _Case, _For):
+            self.add_tag(tag)
