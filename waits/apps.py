@@ -10,5 +10,5 @@ class WaitsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        for module in ("nodes", "store", "deadlines", "callbacks"):
+        for module in ("nodes", "store", "deadlines", "callbacks", "callback_requests"):
             import_module(f"waits.{module}")

@@ -1,13 +1,16 @@
 """WAIT_FOR_CALLBACK once it waits: whatever is POSTed to its link is the answer."""
 
+from collections.abc import Mapping, Sequence
+from uuid import UUID
+
 from waits.ending import Outcome, answering, end_waits
 from waits.kinds import register_wait_kind
 from waits.links.asking import AskingWait, Button
 from waits.links.kinds import Page, register_link_kind
 from waits.links.recipients import RecipientLink, mark_answered
 from waits.models import CommWaitPool, Link, Recipient
-from waits.nodes.callback import CALLBACK, WaitForCallback
-from workflows.definition.outcomes import Done
+from waits.nodes.callback import CALLBACK, CALLBACK_REQUEST, WaitForCallback
+from workflows.definition.outcomes import Call, Done, RetryPolicy
 from workflows.definition.values import Json, format_time
 from workflows.engine.ledger import Ledger
 
@@ -23,6 +26,33 @@ class CallbackWait(AskingWait):
     headline = "Confirmation requested"
     asks = "asks for your confirmation"
     buttons = (Button("Confirm"),)
+
+    def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
+        super().opened(ledger, wait)
+        if owed := wait.data.get("call"):
+            retry = RetryPolicy(**owed.pop("retry"))
+            ledger.queue(
+                wait.job, wait, Call(CALLBACK_REQUEST, owed | {"wait": str(wait.id)}, retry)
+            )
+
+    def answers_needed(self, wait: CommWaitPool) -> int:
+        """None from recipients, as long as the request's link may be used."""
+        request = wait.data.get("request")
+        return 0 if request and request["delivery"] != "failed" else 1
+
+    def delivery_failure(self, wait: CommWaitPool) -> str:
+        if not (request := wait.data.get("request")):
+            return super().delivery_failure(wait)
+        mail = f" {super().delivery_failure(wait)}" if wait.data["recipients"] else ""
+        return f"The request that carries the link failed. {request['error']}{mail}"
+
+    def describe(self, waits: Sequence[CommWaitPool]) -> Mapping[UUID, dict[str, Json]]:
+        shown = super().describe(waits)
+        for wait in waits:
+            if request := wait.data.get("request"):
+                unsent = wait.already_executed and request["delivery"] in ("pending", "retrying")
+                shown[wait.id]["request"] = request | ({"delivery": "dropped"} if unsent else {})
+        return shown
 
 
 class CallbackLink(RecipientLink):

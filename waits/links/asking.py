@@ -50,6 +50,11 @@ class AskingWait(WaitKind):
     def answers_needed(self, wait: CommWaitPool) -> int:
         return 1
 
+    def delivery_failure(self, wait: CommWaitPool) -> str:
+        unreached = wait.recipients.filter(delivery=Delivery.FAILED).order_by("address")
+        causes = " ".join(f"{recipient.address}: {recipient.error}" for recipient in unreached)
+        return f"Too few people could be reached for an answer. {causes}"
+
     def describe(self, waits: Sequence[CommWaitPool]) -> Mapping[UUID, dict[str, Json]]:
         ended = {wait.id for wait in waits if wait.already_executed}
         shown: dict[UUID, dict[str, Json]] = {wait.id: {"recipients": []} for wait in waits}
@@ -97,9 +102,7 @@ class LinkMail(EffectKind):
 
     def failed(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
         recipient = _record(ledger, effect, "mail_failed", Delivery.FAILED, error)
-        for wait in open_waits(ledger, CommWaitPool.objects.filter(id=recipient.wait_id)):
-            if wait.job.is_live and wait.takes_answers_at(ledger.now):
-                _fail_if_unanswerable(ledger, wait)
+        fail_if_unanswerable(ledger, recipient.wait_id)
 
 
 def _asking_kind(wait: CommWaitPool) -> AskingWait:
@@ -147,14 +150,14 @@ def _record(
     return recipient
 
 
-def _fail_if_unanswerable(ledger: Ledger, wait: CommWaitPool) -> None:
+def fail_if_unanswerable(ledger: Ledger, wait_id: UUID) -> None:
     within_reach = Q(may_answer=True) & ~Q(delivery=Delivery.FAILED) | Q(answered_at__isnull=False)
-    if wait.recipients.filter(within_reach).count() >= _asking_kind(wait).answers_needed(wait):
-        return
-    unreached = wait.recipients.filter(delivery=Delivery.FAILED).order_by("address")
-    causes = " ".join(f"{recipient.address}: {recipient.error}" for recipient in unreached)
-    failure = Failed("delivery_failed", f"Too few people could be reached for an answer. {causes}")
-    end_waits(ledger, [(wait, failure)], Outcome.FAILED)
+    for wait in open_waits(ledger, CommWaitPool.objects.filter(id=wait_id)):
+        kind = _asking_kind(wait)
+        is_open = wait.job.is_live and wait.takes_answers_at(ledger.now)
+        if is_open and wait.recipients.filter(within_reach).count() < kind.answers_needed(wait):
+            failure = Failed("delivery_failed", kind.delivery_failure(wait))
+            end_waits(ledger, [(wait, failure)], Outcome.FAILED)
 
 
 register_effect(LINK_MAIL, LinkMail())

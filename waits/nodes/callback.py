@@ -1,16 +1,33 @@
+import hmac
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Annotated, Any
+
 from waits.nodes.asking import Addresses, AskingNode
-from workflows.definition.node import Route, StepRun
+from workflows.definition.fields import Locals
+from workflows.definition.graph import Graph
+from workflows.definition.node import Node, Remark, Route, StepRun
 from workflows.definition.outcomes import UNLABELLED, Pause
 from workflows.definition.registry import register_node
+from workflows.definition.values import Json, to_json
+from workflows.errors import InvalidError
+from workflows.nodes.http import HttpRequest
 
 CALLBACK = "callback"
+CALLBACK_REQUEST = "callback_request"
+
+_UNSENT = {"delivery": "pending", "attempts": 0, "error": None}
+# It is never stored: a placeholder is made and used within one run of its node.
+_PLACEHOLDER_KEY = secrets.token_bytes()
 
 
 @register_node("WAIT_FOR_CALLBACK")
 class WaitForCallback(AskingNode):
-    """Mails each recipient a link, and waits for the first POST to one of them."""
+    """Sends a link by mail or in an HTTP request, and waits for the first POST to it."""
 
-    recipients: Addresses
+    recipients: Addresses | None = None
+    request: Annotated[HttpRequest, Locals("resume")] | None = None
 
     mode = "webhook"
     outputs = ("resumed", "timedOut", "mode", "payload", "receivedAt")
@@ -18,5 +35,50 @@ class WaitForCallback(AskingNode):
     def answered_routes(self) -> list[Route]:
         return [Route(frozenset({UNLABELLED}))]
 
+    def check(self, graph: Graph) -> Iterator[Remark]:
+        yield from super().check(graph)
+        if self.request is None:
+            if self.recipients is None:
+                yield Remark("", "Give `recipients` or `request`, to say how the link is sent.")
+            return
+        for fault in self.request.faults():
+            yield Remark(f"request.{fault.field}", fault.message)
+        read = _read_of_resume(self)
+        if read - {(), ("url",)}:
+            yield Remark("request", "There is only `resume.url`.")
+        elif not read and self.recipients is None:
+            message = "It never uses `{{ resume.url }}`, so nobody will be able to answer."
+            yield Remark("request", message, warning=True)
+
+    def local_variables(self, run: StepRun) -> Mapping[str, Any]:
+        return {"resume": {"url": f"{run.directory.base_url}/r/{_placeholder(run)}"}}
+
     def run(self, run: StepRun) -> Pause:
-        return self.ask(run, CALLBACK, self.recipients)
+        if self.request is None and self.recipients is None:
+            raise InvalidError("invalid_value", "recipients: Expected addresses, not null.")
+        pause = self.ask(run, CALLBACK, self.recipients or ())
+        if self.request is None:
+            return pause
+        return replace(
+            pause,
+            data=pause.data | {"call": self._call(run, self.request), "request": _UNSENT},
+            communication_type=pause.communication_type if self.recipients else "http",
+        )
+
+    def _call(self, run: StepRun, request: HttpRequest) -> Json:
+        call, placeholder = request.call(run, CALLBACK_REQUEST), _placeholder(run)
+        if _read_of_resume(run.graph.nodes[self.id]) and placeholder not in to_json(call.request):
+            message = "request: The link is not in it. Write `{{ resume.url }}` out unchanged."
+            raise InvalidError("invalid_value", message)
+        retry = self.retry.policy() if self.retry and not request.retry else call.retry
+        return {"request": call.request, "placeholder": placeholder, "retry": vars(retry)}
+
+
+def _placeholder(run: StepRun) -> str:
+    """Stands in for the token. No data can guess it, and no escaping alters it."""
+    return "placeholder" + hmac.digest(_PLACEHOLDER_KEY, run.step_id.bytes, "sha256")[:12].hex()
+
+
+def _read_of_resume(node: Node) -> set[tuple[str, ...]]:
+    paths = (path for slot in node._source.slots for path in slot.template.references)
+    return {path[1:2] for path in paths if path[0] == "resume"}

@@ -54,6 +54,9 @@ class Source:
 class Directory(Protocol):
     """What a node may ask about its workspace."""
 
+    @property
+    def base_url(self) -> str: ...
+
     def refusal_to_mail(self, address: str) -> str | None:
         """Why EzFlow's own sender may not write to `address`, or None if it may."""
 

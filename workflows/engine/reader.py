@@ -6,6 +6,7 @@ from functools import cached_property
 from uuid import UUID
 
 from cachetools import TTLCache
+from django.conf import settings
 
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
@@ -76,6 +77,10 @@ class JobReader:
             "session": job.session,
             "mode": job.mode,
         }
+
+    @property
+    def base_url(self) -> str:
+        return settings.EZFLOW_BASE_URL.rstrip("/")
 
     def refusal_to_mail(self, address: str) -> str | None:
         return refusal_to_mail(self._job.workspace_id, address)
