@@ -4,7 +4,7 @@ PORT ?= 8000
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
-# What `make test` runs again on PostgreSQL. "not processes" is the whole suite, as in CI.
+# The markers of the tests that run on PostgreSQL. CI widens this to the whole suite.
 ON_POSTGRES ?= postgres
 
 .PHONY: demo test lint
