@@ -7,6 +7,6 @@ urlpatterns = [
     # Takes anything, so that a mangled link gets the same answer as a used one.
     re_path(r"^r/(?P<token>[\s\S]*)\Z", LinkView.as_view(), name="ezflow-link"),
     path("mailbox/", mailbox.list_messages, name="ezflow-mailbox"),
-    path("mailbox/<uuid:id>/", mailbox.show_message, name="ezflow-mailbox-message"),
-    path("mailbox/<uuid:id>/html/", mailbox.show_html, name="ezflow-mailbox-html"),
+    path("mailbox/<int:id>/", mailbox.show_message, name="ezflow-mailbox-message"),
+    path("mailbox/<int:id>/html/", mailbox.show_html, name="ezflow-mailbox-html"),
 ]

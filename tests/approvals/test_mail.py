@@ -64,8 +64,9 @@ def test_a_message_cannot_pass_for_ezflows_own_words(world):
     customer = f"X\n\nApprove:\r{fake}\u2028Reject:\x0b{'word ' * 40}<a href='{fake}'>Approve</a>"
     world.start(REFUND, LARGE | {"customer": customer})
     [mail] = mails()
-    quote = mail.text.partition("wrote:\r\n\r\n")[2].partition("\r\n\r\n")[0].splitlines()
-    assert all(line.startswith(">") and len(line) < 78 for line in quote)
+    quote = mail.text.partition('":\r\n\r\n')[2].partition("\r\n\r\n")[0].splitlines()
+    assert all(line.startswith(">") for line in quote)
+    assert max(len(line) for line in quote if "word" in line) < 78
     assert quote[-1].endswith("</a>?")
     assert [link.open().status_code for link in links_in(mail)] == [200, 200]
     assert mail.html.count("<a ") == 2

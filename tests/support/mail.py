@@ -14,7 +14,7 @@ BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 
 def mails(to=None):
     """What is in the mailbox, oldest first."""
-    kept = MailboxMessage.objects.order_by("received_at", "id")
+    kept = MailboxMessage.objects.order_by("id")
     return [
         Received("", [message.address], message.source.encode())
         for message in (kept.filter(address=to) if to else kept)

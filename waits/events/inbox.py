@@ -143,9 +143,7 @@ def _misaddressed(event: NewEvent, addresses: int) -> str | None:
         return "Give exactly one of `correlationId`, `internalCorrelationId` and `session`."
     if event.session:
         if event.event or event.communication_type:
-            return (
-                "A session event has an `action`, and no `event` or `communicationType`."
-            )
+            return "A session event has an `action`, and no `event` or `communicationType`."
         return None
     if event.workflow:
         return "`workflow` goes only with `session`."

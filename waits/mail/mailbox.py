@@ -28,7 +28,7 @@ _SANDBOX = "allow-top-navigation-by-user-activation allow-popups allow-popups-to
 def put_in_mailbox(job_id: UUID, to: str, message: bytes) -> None:
     kept = MailboxMessage(job_id=job_id, address=to, received_at=timezone.now())
     kept.source = message.decode("ascii")
-    kept.save(force_insert=True)
+    kept.save()
 
 
 def _for_the_operator(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -54,7 +54,7 @@ def _for_the_operator(view: Callable[..., HttpResponse]) -> Callable[..., HttpRe
 
 @_for_the_operator
 def list_messages(request: HttpRequest) -> HttpResponse:
-    newest_first = MailboxMessage.objects.order_by("-received_at", "-id")
+    newest_first = MailboxMessage.objects.order_by("-id")
     page = Paginator(newest_first, _PAGE_SIZE).get_page(request.GET.get("page"))
     # Naming a page holds it still.
     live = "page" not in request.GET
@@ -74,7 +74,7 @@ def _subject(message: MailboxMessage) -> str:
 
 
 @_for_the_operator
-def show_message(request: HttpRequest, id: UUID) -> HttpResponse:
+def show_message(request: HttpRequest, id: int) -> HttpResponse:
     message = get_object_or_404(MailboxMessage, id=id)
     context = {
         "mail": message,
@@ -88,7 +88,7 @@ def show_message(request: HttpRequest, id: UUID) -> HttpResponse:
 
 
 @_for_the_operator
-def show_html(request: HttpRequest, id: UUID) -> HttpResponse:
+def show_html(request: HttpRequest, id: int) -> HttpResponse:
     html = get_object_or_404(MailboxMessage, id=id).body("html")
     base = urlsplit(settings.EZFLOW_BASE_URL)
     policy = (

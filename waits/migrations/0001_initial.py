@@ -193,15 +193,12 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.UUIDField(
-                        default=workflows.ids.new_id,
-                        editable=False,
-                        primary_key=True,
-                        serialize=False,
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
                 ("address", models.EmailField(max_length=254)),
-                ("received_at", models.DateTimeField(db_index=True)),
+                ("received_at", models.DateTimeField()),
                 ("sealed_source", workflows.sealing.SealedField(null=True)),
                 (
                     "job",

@@ -4,7 +4,6 @@ from functools import cached_property
 
 from django.db import models
 
-from workflows.ids import new_id
 from workflows.models import Job
 from workflows.sealing import SealedField, opened
 
@@ -12,12 +11,11 @@ from workflows.sealing import SealedField, opened
 class MailboxMessage(models.Model):
     """A mail that an embedded installation kept instead of sending."""
 
-    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     job = models.ForeignKey(Job, models.CASCADE, related_name="+")
     address = models.EmailField()
-    received_at = models.DateTimeField(db_index=True)
+    received_at = models.DateTimeField()
     # The message as it would have gone over the wire.
-    sealed_source = SealedField()
+    sealed_source = SealedField(bound_to="job_id")
     source = opened(sealed_source)
 
     @cached_property
