@@ -3,7 +3,7 @@ from tests.support.world import World
 
 
 def test_a_person_on_a_phone_goes_from_the_login_to_approved(
-    page, live_server, settings, admin_user
+    page, live_server, settings, admin_user, console_errors
 ):
     def fits(frame):
         return frame.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth")
@@ -28,5 +28,7 @@ def test_a_person_on_a_phone_goes_from_the_login_to_approved(
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     page.get_by_role("heading", name="You approved this request").wait_for()
+    # The mail's sandbox blocks the scripts that Playwright itself puts into a frame.
+    console_errors[:] = [error for error in console_errors if "is sandboxed" not in error]
     world.work()
     assert (run.status, run.output("wait")["comment"]) == ("COMPLETED", "Checked\nand fine")

@@ -7,6 +7,7 @@ import string
 from django.utils.crypto import get_random_string
 
 from workflows.definition.values import Json
+from workflows.outbound.echoes import hide_matches
 
 # The prefix lets a token be recognised wherever it is echoed, with no list of tokens to go by.
 _PREFIX = "ezlink_"
@@ -15,8 +16,6 @@ _ALPHABET = string.ascii_letters + string.digits
 _LENGTH = 43
 # Also one that was cut short or changed in case, since the rest could be guessed.
 _ECHO = re.compile(rf"ezlink(?:_|%5f)[a-z0-9]{{16,{_LENGTH}}}", re.IGNORECASE | re.ASCII)
-
-SCRUBBED = "[hidden]"
 
 
 def new_token() -> str:
@@ -29,10 +28,4 @@ def digest_of(token: str) -> str:
 
 def scrub(value: Json) -> Json:
     """`value` with every link token hidden, in text and in keys. Check its depth first."""
-    if isinstance(value, str):
-        return _ECHO.sub(SCRUBBED, value)
-    if isinstance(value, list):
-        return [scrub(item) for item in value]
-    if isinstance(value, dict):
-        return {scrub(key): scrub(item) for key, item in value.items()}
-    return value
+    return hide_matches(value, _ECHO)

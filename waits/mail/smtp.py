@@ -12,9 +12,10 @@ from urllib.parse import unquote, urlsplit
 from waits.links.tokens import scrub
 from waits.mail.composing import address_of, domain_of
 from workflows.engine.effects import EffectError, Trouble
+from workflows.outbound.calls import tls_context
 
 Security: TypeAlias = Literal["none", "starttls", "tls"]
-Connect: TypeAlias = Callable[[tuple[str, int], float], socket.socket]
+Connect: TypeAlias = Callable[[str, int, float], socket.socket]
 
 TIMEOUT_SECONDS = 30.0
 _MAX_REPLY_LENGTH = 300
@@ -47,22 +48,26 @@ class _Session(smtplib.SMTP):
         super().__init__(relay.host, relay.port, own_name, TIMEOUT_SECONDS)
 
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
-        plain = self._connect((host, port), timeout)
+        plain = self._connect(host, port, timeout)
         if self._relay.security != "tls":
             return plain
-        return ssl.create_default_context().wrap_socket(plain, server_hostname=host)
+        return tls_context().wrap_socket(plain, server_hostname=host)
 
     def secure_and_log_in(self) -> None:
         if self._relay.security == "starttls":
-            self.starttls(context=ssl.create_default_context())
+            self.starttls(context=tls_context())
         if self._relay.username:
             self.login(self._relay.username, self._relay.password)
 
 
+def _unguarded(host: str, port: int, timeout: float) -> socket.socket:
+    return socket.create_connection((host, port), timeout)
+
+
 def hand_over(
-    relay: Relay, sender: str, to: str, message: bytes, connect: Connect = socket.create_connection
+    relay: Relay, sender: str, to: str, message: bytes, connect: Connect = _unguarded
 ) -> None:
-    """Raises `EffectError`. `connect` opens the socket, so it can guard the address."""
+    """Raises `EffectError`. For a workspace's own server, `connect` must be the guard's."""
     if_lost = Trouble.UNSENT
     try:
         with closing(_Session(relay, domain_of(sender), connect)) as session:

@@ -17,7 +17,7 @@ def without_echoes(value: Json, secrets: Iterable[str]) -> Json:
     if not forms:
         return value
     pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
-    return _hidden(value, pattern)
+    return hide_matches(value, pattern)
 
 
 def _forms(secret: str) -> set[str]:
@@ -26,11 +26,13 @@ def _forms(secret: str) -> set[str]:
     return {secret, html.escape(secret), in_json, in_json.replace("/", r"\/"), *in_url}
 
 
-def _hidden(value: Json, pattern: re.Pattern[str]) -> Json:
+def hide_matches(value: Json, pattern: re.Pattern[str]) -> Json:
     if isinstance(value, str):
         return pattern.sub(HIDDEN, value)
     if isinstance(value, dict):
-        return {_hidden(key, pattern): _hidden(item, pattern) for key, item in value.items()}
+        return {
+            hide_matches(key, pattern): hide_matches(item, pattern) for key, item in value.items()
+        }
     if isinstance(value, list):
-        return [_hidden(item, pattern) for item in value]
+        return [hide_matches(item, pattern) for item in value]
     return HIDDEN if type(value) is int and pattern.fullmatch(str(value)) else value
