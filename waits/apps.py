@@ -10,5 +10,12 @@ class WaitsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        for module in ("nodes", "store", "deadlines", "callbacks", "callback_requests"):
+        for module in (
+            "nodes",
+            "store",
+            "deadlines",
+            "callbacks",
+            "callback_requests",
+            "channels.webhook",
+        ):
             import_module(f"waits.{module}")

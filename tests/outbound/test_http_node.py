@@ -84,6 +84,19 @@ def test_a_call_is_repeated_only_where_that_is_safe(
     assert ("The call succeeded" in (run.error["message"] or "")) == (code == "response_too_large")
 
 
+def test_the_key_differs_by_loop_item_and_outlives_a_retry_of_the_job(world, http_server):
+    body = flow(url=http_server.url, json="{{ item }}")["nodes"]
+    loop = {"id": "each", "type": "FOR_EACH", "items": [1, 2], "nodes": body}
+    http_server.script(reply(200), drop)
+    run = world.start({"slug": "flow", "nodes": [loop]})
+    assert run.error["code"] == "outcome_unknown"
+    world.api.post(f"jobs/{run.id}/retry")
+    world.work()
+    first, second, again = (request.headers["Idempotency-Key"] for request in http_server.requests)
+    assert first != second == again
+    assert run.status == "COMPLETED"
+
+
 def test_retry_after_is_honoured(world, http_server):
     http_server.script(reply(429, headers={"Retry-After": 60}))
     run = world.start(flow(url=http_server.url, body="x"))
@@ -135,7 +148,7 @@ def test_test_mode_needs_a_connection_of_its_own(world, http_server, connect):
         ("[1]", "application/problem+json; charset=utf-8", [1]),
         (b"\xef\xbb\xbf[1]", "application/json", [1]),
         ("[1]", "text/plain", "[1]"),
-        (b"Zo\xeb", "text/plain; charset=latin-1", "Zoë"),
+        (b"Zo\xeb", "text/plain; charset=ISO-8859-1", "Zoë"),
         (b"a\xff\x00", "text/plain; charset=nonsense", "a\ufffd\x00"),
         (b"\\ud800", "text/plain; charset=unicode_escape", "\\ud800"),
         *(

@@ -16,13 +16,13 @@ from workflows.errors import InvalidError
 
 
 def read_link_body(request: HttpRequest) -> Json:
-    body = _parse(request, read_body(request, MAX_PAYLOAD_BYTES))
+    body = parse_body(request, read_body(request, MAX_PAYLOAD_BYTES))
     # One level down is where it will sit in a step's output.
     checked_json([body], "The body, as part of a step's output,")
     return scrub(body)
 
 
-def _parse(request: HttpRequest, body: bytes) -> Json:
+def parse_body(request: HttpRequest, body: bytes) -> Json:
     media_type = request.content_type or ""
     if not body.strip():
         return {}

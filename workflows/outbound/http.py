@@ -2,11 +2,11 @@
 
 import base64
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from email.message import Message
 from typing import Annotated
 
+import webencodings
 from pydantic import AfterValidator, Field
 from urllib3 import HTTPHeaderDict
 
@@ -112,8 +112,11 @@ class HttpEffect(EffectKind):
 
 def _body(reply: Reply) -> Json:
     """JSON that can't be stored as data is kept as the text that it came as."""
-    text = _text(reply)
-    if _content_type(reply.headers).get_content_subtype().rpartition("+")[2] != "json":
+    media_type, _, parameters = reply.headers.get("Content-Type", "").lower().partition(";")
+    label = parameters.partition("charset=")[2].partition(";")[0].strip('" ')
+    # The web's own list: Python's has codecs that are no charsets, some of them quadratic.
+    text, _ = webencodings.decode(reply.body, webencodings.lookup(label) or "utf-8")
+    if not media_type.strip().endswith(("/json", "+json")):
         return text
     try:
         value = parse_json(text)
@@ -121,22 +124,6 @@ def _body(reply: Reply) -> Json:
     except EzFlowError:
         return text
     return value
-
-
-def _text(reply: Reply) -> str:
-    try:
-        charset = _content_type(reply.headers).get_content_charset("utf-8")
-        text = reply.body.decode(charset, "replace")
-        text.encode()
-    except (LookupError, ValueError):
-        text = reply.body.decode(errors="replace")
-    return text.removeprefix("\ufeff")
-
-
-def _content_type(headers: Mapping[str, str]) -> Message:
-    parsed = Message()
-    parsed["Content-Type"] = headers.get("Content-Type", "")[:200]
-    return parsed
 
 
 def _said(reply: Reply, secrets: Collection[str]) -> str:

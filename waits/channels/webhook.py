@@ -1,0 +1,219 @@
+"""The `webhook` connection: a vendor's signed request becomes an event, or starts a Job."""
+
+import base64
+import hashlib
+import hmac
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+from django.http import HttpRequest, JsonResponse
+from pydantic import AfterValidator, ValidationInfo, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
+
+from waits.events.inbox import NewEvent, receive
+from waits.links.bodies import parse_body
+from waits.links.tokens import scrub
+from workflows.definition.fields import Schema, Text, scalar_as_text
+from workflows.definition.resolving import render_late
+from workflows.definition.templates import Template, TemplateError, compile_template
+from workflows.definition.values import Json, checked_json
+from workflows.definition.wording import quoted
+from workflows.engine.jobs import checked_key, start_job
+from workflows.errors import MismatchError
+from workflows.workspaces.connection_kinds import (
+    ConnectionKind,
+    Incoming,
+    Secret,
+    register_connection,
+)
+from workflows.workspaces.models import Connection
+
+HMAC = "hmac-sha256"
+
+_KEYS = (
+    *("event", "correlation_id", "internal_correlation_id", "communication_type"),
+    *("action", "session", "workflow", "id"),
+)
+_PRIVATE_HEADERS = ("authorization", "proxy-authorization", "cookie")
+
+
+def _compiled(value: Json) -> Any:
+    if isinstance(value, dict):
+        return {key: _compiled(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_compiled(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    try:
+        template = compile_template(value)
+    except TemplateError as error:
+        raise ValueError(error.message) from None
+    for name, *_ in template.references:
+        if name not in ("body", "headers"):
+            raise ValueError(f'There is no variable {quoted(name)}. Use "body" or "headers".')
+    return template
+
+
+def _templates_in(value: Any) -> Iterator[Template]:
+    if isinstance(value, Template):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _templates_in(item)
+
+
+KeyTemplate = Annotated[Text, AfterValidator(_compiled)]
+JsonTemplate = Annotated[Any, AfterValidator(_compiled)]
+
+
+class Signature(Schema):
+    scheme: Literal["standard-webhooks", "hmac-sha256"]
+    header: str = ""
+    encoding: Literal["hex", "base64"] = "hex"
+    prefix: str = ""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.scheme == HMAC and not self.header:
+            raise ValueError("Give the `header` that holds the signature.")
+        if self.scheme != HMAC and self.model_fields_set != {"scheme"}:
+            raise ValueError(f'`header`, `encoding` and `prefix` are only for "{HMAC}".')
+        return self
+
+    def verifies(self, request: HttpRequest, secret: str) -> bool:
+        if self.scheme == HMAC:
+            return self._hmac_matches(request, secret)
+        try:
+            Webhook(secret).verify(request.body, dict(request.headers), json_parse=False)
+        except WebhookVerificationError:
+            return False
+        return True
+
+    def _hmac_matches(self, request: HttpRequest, secret: str) -> bool:
+        text = request.headers.get(self.header, "").strip().removeprefix(self.prefix)
+        given = bytes.fromhex(text) if self.encoding == "hex" else base64.b64decode(text)
+        return hmac.compare_digest(given, hmac.digest(secret.encode(), request.body, "sha256"))
+
+
+@register_connection("webhook")
+class WebhookConnection(ConnectionKind):
+    signature: Signature
+    secret: Secret
+
+    id: KeyTemplate | None = None
+    event: KeyTemplate | None = None
+    correlation_id: KeyTemplate | None = None
+    internal_correlation_id: KeyTemplate | None = None
+    communication_type: KeyTemplate | None = None
+    action: KeyTemplate | None = None
+    session: KeyTemplate | None = None
+    workflow: KeyTemplate | None = None
+    payload: JsonTemplate = None
+    input: JsonTemplate = None
+
+    webhook_methods = ("POST",)
+
+    @field_validator("secret")
+    @classmethod
+    def _suits_the_scheme(cls, secret: Secret, info: ValidationInfo) -> Secret:
+        if (signature := info.data.get("signature")) and signature.scheme != HMAC:
+            try:
+                Webhook(secret.get_secret_value())
+            except (ValueError, EmptyWebhookSecretError):
+                raise ValueError('It must be "whsec_" and then base64.') from None
+        return secret
+
+    @model_validator(mode="after")
+    def _says_what_to_do(self) -> Self:
+        given = {name for name, value in self if value is not None}
+        shapes = [
+            ({"workflow"}, {"input", "session"}),
+            ({"event", "correlation_id"}, {"payload", "communication_type"}),
+            ({"event", "internal_correlation_id"}, {"payload", "communication_type"}),
+            ({"session", "action"}, {"payload", "workflow"}),
+        ]
+        given -= {"signature", "secret", "id"}
+        if not any(needed <= given <= needed | optional for needed, optional in shapes):
+            raise ValueError(
+                "Give one of: `event` with `correlationId` or `internalCorrelationId`; `session` "
+                "with `action`; or, to start a Job, `workflow` with `input`."
+            )
+        return self
+
+    def is_authentic(self, incoming: Incoming) -> bool:
+        return self.signature.verifies(incoming.request, self.secret.get_secret_value())
+
+    def receive(self, incoming: Incoming) -> JsonResponse:
+        connection, request = incoming.connection, incoming.request
+        variables = {"body": _body(request), "headers": self._headers(request)}
+        keys = {name: self._key(name, variables) for name in _KEYS}
+        keys["id"] = keys["id"] or self._delivery_id(request)
+        starts = self.workflow is not None and self.action is None
+        name = "input" if starts else "payload"
+        data = variables["body"] if getattr(self, name) is None else self._render(name, variables)
+        fresh = (_start if starts else _emit)(connection, keys, data)
+        return JsonResponse({"accepted": int(fresh), "repeated": int(not fresh)}, status=202)
+
+    def _headers(self, request: HttpRequest) -> dict[str, str]:
+        """By their names in lower case, and in whatever case a template spells them."""
+        paths = (path for each in _templates_in(dict(self)) for path in each.references)
+        spelled = [str(path[1]) for path in paths if path[0] == "headers" and path[1:]]
+        return {
+            name: scrub(request.headers[name])
+            for name in (*map(str.lower, request.headers), *spelled)
+            if name in request.headers and name.lower().replace("_", "-") not in _PRIVATE_HEADERS
+        }
+
+    def _key(self, name: str, variables: dict[str, Json]) -> str | None:
+        if getattr(self, name) is None:
+            return None
+        value = scalar_as_text(self._render(name, variables))
+        return checked_key(value, f"The connection's `{to_camel(name)}`")
+
+    def _render(self, name: str, variables: dict[str, Json]) -> Json:
+        try:
+            return render_late(getattr(self, name), variables)
+        except TemplateError as error:
+            raise TemplateError(f"The connection's `{to_camel(name)}`: {error.message}") from None
+
+    def _delivery_id(self, request: HttpRequest) -> str:
+        """From what is signed, so that a replay can't pass for something new."""
+        if self.signature.scheme == HMAC:
+            return hashlib.sha256(request.body).hexdigest()
+        return request.headers["webhook-id"]
+
+
+def _body(request: HttpRequest) -> Json:
+    body = parse_body(request, request.body)
+    # For its depth. Its size matters only as far as the templates keep it.
+    checked_json(body, "The body", sys.maxsize)
+    return scrub(body)
+
+
+def _emit(connection: Connection, keys: dict[str, Any], payload: Json) -> bool:
+    source, event = _source(connection), NewEvent(**keys, payload=payload)
+    received = receive(connection.workspace, connection.mode, [event], source=source, actor=source)
+    return received.accepted > 0
+
+
+def _start(connection: Connection, keys: dict[str, Any], input: Json) -> bool:
+    source = _source(connection)
+    # A vendor's repeat may differ from the first, in a counter or a time.
+    with suppress(MismatchError):
+        return start_job(
+            connection.workspace,
+            connection.mode,
+            keys["workflow"],
+            input=input,
+            session=keys["session"],
+            idempotency_key=hashlib.sha256(f"{source} {keys['id']}".encode()).hexdigest(),
+            actor=source,
+        ).created
+    return False
+
+
+def _source(connection: Connection) -> str:
+    return f"connection {connection.name}"
