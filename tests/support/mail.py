@@ -1,6 +1,5 @@
 """Reading EzFlow's mail and using the links in it, as a person or a program would."""
 
-import re
 from urllib.parse import urlencode
 
 from django.test import Client
@@ -22,8 +21,7 @@ def mails(to=None):
 
 
 def links_in(mail):
-    """The links that stand on a line of their own: for an approval, approve and then reject."""
-    return [Link(url) for url in re.findall(r"^(http\S+/r/\S+?)\r?$", mail.text, re.MULTILINE)]
+    return [Link(url) for url in mail.link_urls]
 
 
 def links_for(address):

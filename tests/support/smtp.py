@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import re
 from dataclasses import dataclass
 
 from aiosmtpd.controller import Controller
@@ -22,6 +23,11 @@ class Received:
     @property
     def text(self):
         return self.message.get_body(("plain",)).get_content()
+
+    @property
+    def link_urls(self):
+        """The links that stand on a line of their own: for an approval, approve, then reject."""
+        return re.findall(r"^(http\S+/r/\S+?)\r?$", self.text, re.MULTILINE)
 
     @property
     def html(self):

@@ -1,0 +1,155 @@
+"""The Procfile's real processes, killed while Jobs wait."""
+
+import base64
+import json
+import re
+import socket
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from threading import Thread
+
+import psycopg
+from psycopg import sql
+
+from tests.support.installations import ROOT
+from tests.support.mail import BROWSER, FORM, links_in
+from tests.support.processes import wait_until
+
+SIGNATURE = """
+slug: signature
+nodes:
+  - {id: wait, type: WAIT_FOR_CALLBACK, recipients: [vendor@example.com], timeout: P1D, onTimeout: fail}
+"""  # noqa: E501
+TIMER = 'slug: timer\nnodes: [{id: nap, type: DELAY, duration: "{{ input.until }}"}]'
+
+
+def set_up(stack, *definitions):
+    """Returns a live key."""
+    key = stack.cli_json("workspace", "create", "default", "--member", "ops@example.com")["liveKey"]
+    for source in definitions:
+        slug = re.search(r"^slug: (\S+)", source, re.MULTILINE)[1]
+        headers = {"Content-Type": "application/yaml"}
+        saved = stack.request(
+            "PUT", f"/api/v1/workflows/{slug}", key=key, body=source, headers=headers
+        )
+        assert saved.status == 201, saved.text
+    return key
+
+
+def start(stack, key, slug, **body):
+    started = stack.request("POST", f"/api/v1/workflows/{slug}/jobs", key=key, data=body)
+    assert started.status == 201, started.text
+    return started.json()["id"]
+
+
+@contextmanager
+def overheard(redis):
+    """All that Redis is told meanwhile, with the bodies of Celery's messages decoded."""
+    heard = []
+    with socket.create_connection(("127.0.0.1", redis.port)) as monitor:
+        monitor.sendall(b"MONITOR\r\n")
+        listener = Thread(target=lambda: heard.extend(monitor.makefile(errors="replace")))
+        listener.start()
+        try:
+            yield heard
+        finally:
+            monitor.shutdown(socket.SHUT_RDWR)
+            listener.join()
+    bodies = re.findall(r'body\\": \\"([\w+/=]+)', "".join(heard))
+    heard.extend(base64.b64decode(body).decode() for body in bodies)
+
+
+def stored_text(database_url):
+    with psycopg.connect(database_url) as connection:
+        # So that readable bytes in a binary column show as they are.
+        connection.execute("SET bytea_output = escape")
+        tables = connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        rows = sql.SQL("SELECT t::text FROM {} t")
+        return "\n".join(
+            row
+            for (table,) in tables.fetchall()
+            for (row,) in connection.execute(rows.format(sql.Identifier(table)))
+        )
+
+
+def test_a_refund_survives_kill_9_and_an_emptied_redis_and_leaks_nothing(stack, smtp_server):
+    with overheard(stack.redis) as broker:
+        stack.start()
+        key = set_up(stack, (ROOT / "examples/refund.yaml").read_text(), SIGNATURE)
+        stack.cli("workspace", "trust-domain", "default", "example.com")
+        order = {"amount": 700, "customer": "Secret Customer"}
+        refund = start(stack, key, "refund", input=order, session="order-1042")
+        approve, reject = links_in(smtp_server.wait_for(1)[0])
+        signature = start(stack, key, "signature", context={"note": "Secret Context"})
+        (sign,) = links_in(smtp_server.wait_for(2)[1])
+        while_waiting = stored_text(stack.database_url)
+
+        stack.kill()
+        stack.redis.flush()
+        stack.start().wait_ready()
+
+        assert "Secret Customer" in stack.request("GET", approve.url, headers=BROWSER).text
+        form = BROWSER | {"Content-Type": FORM}
+        pressed = stack.request("POST", approve.url, body="comment=Secret+Comment", headers=form)
+        assert pressed.status == 200
+        assert stack.request("POST", reject.url).status == 404
+        as_json = {"Content-Type": "application/json"}
+        assert (
+            stack.request("POST", sign.url, body="{Secret Payload", headers=as_json).status == 400
+        )
+        echo = {"signed": "Secret Payload", "link": sign.url}
+        assert stack.request("POST", sign.url, data=echo).status == 200
+        jobs = [stack.wait_for_job(job, "COMPLETED", key=key) for job in (refund, signature)]
+        histories = [stack.request("GET", f"/api/v1/jobs/{j['id']}/history", key=key) for j in jobs]
+
+    steps = {step["nodeId"]: step for step in jobs[0]["steps"]}
+    assert steps["wait"]["output"]["comment"] == "Secret Comment"
+    assert (steps["pay"]["output"], steps["chase"]["status"]) == ({"paid": 700}, "skipped")
+    assert jobs[1]["steps"][0]["output"]["payload"]["signed"] == "Secret Payload"
+
+    tokens = [link.token[-20:] for link in (approve, reject, sign)]
+    secrets = re.compile(
+        "|".join([*tokens, key[-20:], "Secret.(Customer|Context|Comment|Payload)"])
+    )
+    places = {
+        "database": while_waiting + stored_text(stack.database_url),
+        "broker": "".join(broker),
+        "postgres": stack.postgres.process.log,
+        "redis": stack.redis.process.log,
+        **stack.logs(),
+    }
+    assert {name: secrets.findall(text) for name, text in places.items()} == {p: [] for p in places}
+    assert not re.search("|".join(tokens), json.dumps(jobs) + "".join(h.text for h in histories))
+    # The search does see into each place.
+    assert "order-1042" in places["database"]
+    assert "ezflow.turns" in places["broker"]
+    assert re.search("POST /r/.* 200", places["web"])
+
+
+def test_timers_need_nothing_from_redis_and_fire_once_among_two_workers(stack):
+    stack.start("web", "worker", "worker.2", "beat")
+    key = set_up(stack, TIMER)
+
+    def listed(status):
+        page = stack.request("GET", f"/api/v1/jobs?status={status}&limit=100", key=key)
+        return {job["id"] for job in page.json()["results"]}
+
+    far = {start(stack, key, "timer", input={"until": "P3D"}) for _ in range(90)}
+    wait_until(lambda: listed("WAITING") == far)
+    with overheard(stack.redis) as broker:
+        soon = datetime.now(UTC) + timedelta(seconds=2)
+        due = {start(stack, key, "timer", input={"until": soon.isoformat()}) for _ in range(10)}
+        stack.kill("worker", "worker.2")
+        stack.redis.flush()
+        wait_until(lambda: datetime.now(UTC) > soon)
+        stack.start("worker", "worker.2")
+        wait_until(lambda: listed("COMPLETED") == due)
+
+    assert listed("WAITING") == far
+    etas = re.findall(r'eta\\": \\"([^\\]+)', "".join(broker))
+    assert all(
+        datetime.fromisoformat(eta) < datetime.now(UTC) + timedelta(minutes=1) for eta in etas
+    )
+    for job in due:
+        history = stack.request("GET", f"/api/v1/jobs/{job}/history", key=key).json()["results"]
+        assert [entry["kind"] for entry in history].count("wait_timed_out") == 1
