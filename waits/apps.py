@@ -14,6 +14,7 @@ class WaitsConfig(AppConfig):
             "nodes",
             "store",
             "deadlines",
+            "events.looks",
             "callbacks",
             "callback_requests",
             "channels.webhook",

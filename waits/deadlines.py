@@ -1,13 +1,16 @@
 """Running the timeout of waits whose deadline has passed."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from waits.ending import Outcome, answering, end_waits, open_waits
+from waits.ending import Outcome, answering, end_waits, open_waits, still_unanswered
 from waits.kinds import wait_kind
 from waits.models import CommWaitPool
 from workflows.engine.chores import BATCH, Chore, register_chore
@@ -17,19 +20,35 @@ from workflows.engine.stopping import fail_disabled
 
 DEADLINES = "ezflow.deadlines"
 
-_PAUSE_AFTER_FAULT = timedelta(seconds=30)
+PAUSE_AFTER_FAULT = timedelta(seconds=30)
+
+
+def work_on_due(
+    rows: QuerySet[Any],
+    work: Callable[[Ledger, list[UUID]], None],
+    blame: Callable[[UUID, list[UUID], Exception], None],
+) -> int:
+    """Do `work` on the ids of a batch of due rows, under their Jobs' locks, and count them."""
+    batch = rows.filter(due_at__lte=timezone.now()).order_by("due_at")
+    # Locks each row's Job, not the row, and passes over those that someone else is settling.
+    batch = batch.select_related("job").only("job__id")
+    batch = batch.select_for_update(of=("job",), no_key=True, skip_locked=True)
+    due: dict[UUID, list[UUID]] = defaultdict(list)
+
+    def work_on(job_ids: list[UUID]) -> None:
+        with locked(job_ids) as ledger:
+            work(ledger, [id for job_id in job_ids for id in due[job_id]])
+
+    with transaction.atomic():
+        for row in batch[:BATCH]:
+            due[row.job_id].append(row.id)
+        if due:
+            together_or_singly(list(due), work_on, lambda id, error: blame(id, due[id], error))
+    return sum(map(len, due.values()))
 
 
 def expire_due() -> int:
-    due = CommWaitPool.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
-    # Locks each wait's Job, not the wait, and passes over those that someone else is settling.
-    due = due.select_related("job").only("job__id")
-    due = due.select_for_update(of=("job",), no_key=True, skip_locked=True)
-    with transaction.atomic():
-        waits = list(due[:BATCH])
-        if waits:
-            together_or_singly(list({wait.job_id for wait in waits}), _expire, _back_off)
-    return len(waits)
+    return work_on_due(CommWaitPool.objects.all(), _expire, _back_off)
 
 
 def expire_now(wait: CommWaitPool, *, actor: str = "") -> None:
@@ -39,14 +58,17 @@ def expire_now(wait: CommWaitPool, *, actor: str = "") -> None:
     wait.refresh_from_db()
 
 
-def _expire(job_ids: list[UUID]) -> None:
-    with locked(job_ids) as ledger:
-        fail_disabled(ledger)
-        due = CommWaitPool.objects.filter(job_id__in=job_ids, due_at__lte=ledger.now)
-        winners: dict[UUID, CommWaitPool] = {}
-        for wait in sorted(open_waits(ledger, due), key=lambda w: (w.expires_at, w.rank)):
-            winners.setdefault(wait.group or wait.id, wait)
-        _time_out(ledger, winners.values())
+def _due(ledger: Ledger, wait_ids: list[UUID]) -> list[CommWaitPool]:
+    return open_waits(ledger, CommWaitPool.objects.filter(id__in=wait_ids, due_at__lte=ledger.now))
+
+
+def _expire(ledger: Ledger, wait_ids: list[UUID]) -> None:
+    fail_disabled(ledger)
+    unanswered = still_unanswered(ledger, _due(ledger, wait_ids))
+    winners: dict[UUID, CommWaitPool] = {}
+    for wait in sorted(unanswered, key=lambda wait: (wait.expires_at, wait.rank)):
+        winners.setdefault(wait.group or wait.id, wait)
+    _time_out(ledger, winners.values())
 
 
 def _time_out(ledger: Ledger, waits: Iterable[CommWaitPool], actor: str = "") -> None:
@@ -56,15 +78,14 @@ def _time_out(ledger: Ledger, waits: Iterable[CommWaitPool], actor: str = "") ->
     end_waits(ledger, endings, Outcome.TIMED_OUT)
 
 
-def _back_off(job_id: UUID, error: Exception) -> None:
+def _back_off(job_id: UUID, wait_ids: list[UUID], error: Exception) -> None:
     """The waits stay closed to answers, and their timeout is tried again later."""
     fault = report("A timeout", error, job_id)
     with locked([job_id]) as ledger:
-        due = CommWaitPool.objects.filter(job_id=job_id, due_at__lte=ledger.now)
-        for wait in open_waits(ledger, due):
+        for wait in _due(ledger, wait_ids):
             if wait.due_at == wait.closes_at:
                 ledger.note(wait.job, "job_stalled", wait, **vars(fault))
-            ledger.change(wait, due_at=ledger.now + _PAUSE_AFTER_FAULT)
+            ledger.change(wait, due_at=ledger.now + PAUSE_AFTER_FAULT)
 
 
 register_chore(Chore(DEADLINES, CommWaitPool.objects.all(), expire_due))

@@ -1,5 +1,6 @@
 """Ending waits. Answers, timeouts and withdrawals all pass one conditional update, so one wins."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -36,14 +37,35 @@ def open_waits(ledger: Ledger, waits: QuerySet[CommWaitPool]) -> list[CommWaitPo
     return found
 
 
+def with_rivals(ledger: Ledger, waits: Sequence[CommWaitPool]) -> list[CommWaitPool]:
+    groups, known = {wait.group for wait in waits if wait.group}, set(waits)
+    rivals = open_waits(ledger, CommWaitPool.objects.filter(group__in=groups)) if groups else []
+    return [*waits, *(rival for rival in rivals if rival not in known)]
+
+
+def still_unanswered(ledger: Ledger, waits: Sequence[CommWaitPool]) -> list[CommWaitPool]:
+    """These open waits and their rivals, less those that an answer stored earlier now ends."""
+    contenders = with_rivals(ledger, waits)
+    by_kind = defaultdict(list)
+    for wait in contenders:
+        by_kind[wait_kind(wait.kind)].append(wait)
+    for kind, alike in by_kind.items():
+        kind.take_stored_answers(ledger, alike)
+    over = {wait.group or wait.id for wait in contenders if wait.already_executed}
+    return [wait for wait in contenders if (wait.group or wait.id) not in over]
+
+
 @contextmanager
 def answering(wait: CommWaitPool) -> Iterator[tuple[Ledger, CommWaitPool]]:
     """The wait under its Job's lock, if it still takes an answer; else `WaitEndedError`."""
     with locked([wait.job_id]) as ledger:
         current = open_waits(ledger, CommWaitPool.objects.filter(id=wait.id))
-        if not (current and current[0].job.is_live and current[0].takes_answers_at(ledger.now)):
-            raise WaitEndedError
-        yield ledger, current[0]
+        in_time = current and current[0].job.is_live and current[0].takes_answers_at(ledger.now)
+        if in_time and still_unanswered(ledger, current):
+            yield ledger, current[0]
+            return
+    # Out here, so that a stored answer which has just won is committed.
+    raise WaitEndedError
 
 
 def end_waits(
@@ -60,7 +82,7 @@ def end_waits(
     if racing := [wait for wait in waits if wait.group]:
         job_ids = {wait.job_id for wait in racing}
         rivals = CommWaitPool.objects.filter(
-            job_id__in=job_ids, group__in=[wait.group for wait in racing], already_executed=False
+            group__in=[wait.group for wait in racing], already_executed=False
         )
         withdraw(ledger, job_ids, "lost_race", list(rivals.values_list("step_id", flat=True)))
 

@@ -18,6 +18,9 @@ class WaitKind:
     def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
         """Add the rows and effects that ask for an answer. The wait itself is not flushed yet."""
 
+    def take_stored_answers(self, ledger: Ledger, waits: Sequence[CommWaitPool]) -> None:
+        """End those of these open waits whose answer is stored, and has yet to be matched."""
+
     def at_deadline(self, wait: CommWaitPool) -> Ending:
         stored = wait.data["atDeadline"]
         if "code" in stored:

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from waits.deadlines import DEADLINES
 from waits.ending import open_waits, withdraw_waits
+from waits.events.stops import stop_before_turn
 from waits.kinds import wait_kind
 from waits.models import CommWaitPool
 from workflows.definition.values import Json, format_time
@@ -19,6 +20,9 @@ from workflows.models import Job
 
 
 class PoolStore:
+    def before_turn(self, ledger: Ledger, jobs: Sequence[Job]) -> None:
+        stop_before_turn(ledger, jobs)
+
     def write(self, ledger: Ledger, job: Job, writes: Writes) -> None:
         waits = [_new_wait(ledger, job, writes, step_id) for step_id in writes.pauses]
         earliest: dict[UUID, datetime] = {}

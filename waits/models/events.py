@@ -36,7 +36,7 @@ class Event(models.Model):
     # The last listener reached, where there are too many for one batch.
     offered_up_to = models.UUIDField(null=True)
 
-    # `{"id": …, "by": …, "action": …, "payload": …}`
+    # `{"id": …, "actor": …, "action": …, "payload": …}`
     sealed_body = SealedField(bound_to="key")
     body = opened(sealed_body)
 

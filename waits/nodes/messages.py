@@ -8,7 +8,7 @@ from typing import ClassVar
 from uuid import UUID
 
 from workflows.definition.graph import Definition
-from workflows.definition.node import Node
+from workflows.definition.node import Node, StepRun
 
 COMMUNICATION_TYPES = ("email", "whatsapp")
 
@@ -51,3 +51,22 @@ def messages_upstream(
             if isinstance(node, MessageNode)
             and communication_type in (None, node.communication_type)
         }
+
+
+def nearest_messages(
+    run: StepRun, node_id: str, communication_type: str | None = None
+) -> dict[str, str]:
+    """The messages sent on the way to a step with none after them: their types by id, latest first.
+
+    There are several where branches that each sent one have joined.
+    """
+    definition = run.definition
+    for upstream in filter(None, messages_upstream(definition, node_id, communication_type)):
+        if sent := {id: step_id for id, step_id in run.completed.items() if id in upstream}:
+            earlier = set().union(*(definition.graph_of(id).ancestors(id) for id in sent))
+            return {
+                message_id(step_id): node.communication_type
+                for id, step_id in sent.items()
+                if id not in earlier and isinstance(node := definition.node(id), MessageNode)
+            }
+    return {}

@@ -1,13 +1,27 @@
 """The parts of a definition that are not nodes."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from workflows.definition.fields import Label, Schema, Text, parsed_by, shaped
+from workflows.definition.fields import (
+    Key,
+    Label,
+    ListOf,
+    Schema,
+    Text,
+    checked_key_text,
+    parsed_by,
+    scalar_as_text,
+    shaped,
+)
+from workflows.definition.templates import compile_template
 from workflows.definition.timing import parse_zone
 from workflows.definition.values import Json
+from workflows.definition.wording import quoted
+from workflows.errors import InvalidError
 
 Slug = Annotated[
     Text,
@@ -28,6 +42,22 @@ Name = Annotated[
 ]
 
 
+class Stop(Schema):
+    """An event that completes a Job wherever it is."""
+
+    event: Key
+    correlation_id: Text
+
+    def key(self, variables: Mapping[str, Any]) -> str:
+        value = scalar_as_text(compile_template(self.correlation_id).render(variables))
+        try:
+            if not isinstance(value, str):
+                raise ValueError(f"Expected text or a number, not {quoted(value)}.")
+            return checked_key_text(value)
+        except ValueError as error:
+            raise InvalidError("invalid_value", f"correlationId: {error}") from None
+
+
 class Header(Schema):
     """A workflow: its nodes, and the edges between them."""
 
@@ -35,6 +65,7 @@ class Header(Schema):
     name: Name | None = None
     description: Text | None = None
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
+    stop_on: Annotated[ListOf[Stop], Field(max_length=20)] | None = None
     on_abort: Slug | None = None
     # Parsed one by one, so that a fault in one hides none in another.
     nodes: Annotated[list[Json], Field(min_length=1)]

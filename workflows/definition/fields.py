@@ -33,7 +33,7 @@ from workflows.definition.outcomes import RetryPolicy
 from workflows.definition.slots import Compilation, Marker, PlacedText
 from workflows.definition.templates import Template, is_template
 from workflows.definition.timing import Duration, When, parse_duration, parse_when
-from workflows.definition.values import Json, to_json
+from workflows.definition.values import Json, is_plain_text, to_json
 from workflows.definition.wording import quoted
 from workflows.errors import EzFlowError
 
@@ -171,6 +171,16 @@ CONNECTION_NAME_RULE = (
 ConnectionName: TypeAlias = Annotated[
     Text, shaped(CONNECTION_NAME, "a connection's name", CONNECTION_NAME_RULE)
 ]
+
+
+def checked_key_text(text: str) -> str:
+    if not 0 < len(text) <= 255 or not is_plain_text(text):
+        raise ValueError(f"{quoted(text)} must be 1 to 255 characters, none a control character.")
+    return text
+
+
+# An event's name or key.
+Key: TypeAlias = Annotated[Text, AfterValidator(checked_key_text)]
 
 # No "%", "!" or "=?": mail servers and libraries can turn those into another recipient.
 _ATOM = r"(?:[a-z0-9#$&'*+/?^_`{|}~-]|=(?!\?))+"

@@ -1,6 +1,6 @@
 """A definition, parsed: its nodes, the edges between them, and the bodies of its loops."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -27,8 +27,12 @@ class Edge(NamedTuple):
 class Graph:
     """One level of a definition: the top, or the body of one loop."""
 
-    def __init__(self, nodes: Iterable[Node], edges: Iterable[Edge]) -> None:
+    def __init__(
+        self, nodes: Iterable[Node], edges: Iterable[Edge], handed_over: Iterable[Edge] = ()
+    ) -> None:
         self.nodes = {node.id: node for node in nodes}
+        # As they were written. Among `edges` they leave the node that they count for.
+        self.handed_over = tuple(handed_over)
         incoming: dict[str, list[Edge]] = {id: [] for id in self.nodes}
         outgoing: dict[str, list[Edge]] = {id: [] for id in self.nodes}
         for edge in edges:
@@ -50,6 +54,12 @@ class Graph:
 
     def descendants(self, id: str) -> frozenset[str]:
         return self._descendants.of(id)
+
+
+def hand_over(nodes: Collection[Node], edges: Collection[Edge]) -> dict[Edge, Edge]:
+    """The edges that count as another node's, each with the edge that it becomes."""
+    written = Graph(nodes, edges)
+    return {old: new for node in nodes for old, new in node.handed_over(written).items()}
 
 
 class _Reach:
@@ -123,6 +133,8 @@ def build_definition(data: Json) -> Definition:
     def build(owner: Header | Container) -> Graph:
         nodes = [node_kinds()[each["type"]].parse(each, Compilation()) for each in owner.nodes]
         bodies.update({node.id: build(node) for node in nodes if isinstance(node, Container)})
-        return Graph(nodes, map(Edge.parse, owner.edges or ()))
+        edges = list(map(Edge.parse, owner.edges or ()))
+        moved = hand_over(nodes, edges)
+        return Graph(nodes, dict.fromkeys(moved.get(edge, edge) for edge in edges), moved)
 
     return Definition(data, header, build(header), bodies)

@@ -16,7 +16,7 @@ from workflows.definition.slots import Compilation, Slot, with_places
 from workflows.definition.values import Json
 
 if TYPE_CHECKING:
-    from workflows.definition.graph import Definition, Graph
+    from workflows.definition.graph import Definition, Edge, Graph
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,13 @@ class StepRun(Protocol):
     def variables(self) -> Mapping[str, Any]: ...
     @property
     def directory(self) -> Directory: ...
+    @property
+    def completed(self) -> Mapping[str, UUID]:
+        """The ids of the completed steps that it can see, by node id, latest first."""
+
+    @property
+    def parallel(self) -> tuple[bool, ...]:
+        """For each loop around it, outermost first, whether its items run side by side."""
 
 
 class Node(Schema):
@@ -125,6 +132,14 @@ class Node(Schema):
     def check(self, graph: Graph) -> Iterator[Remark]:
         """Faults and warnings that field types alone don't find."""
         return iter(())
+
+    def check_among(self, definition: Definition) -> Iterator[Remark]:
+        """As `check`, for what depends on the loops around it too."""
+        return iter(())
+
+    def handed_over(self, graph: Graph) -> Mapping[Edge, Edge]:
+        """Those of its edges that count as another node's, each with the edge that it becomes."""
+        return {}
 
     def local_variables(self, run: StepRun) -> Mapping[str, Any]:
         """The values of the names that only this node's templates know (see `Locals`)."""

@@ -59,6 +59,22 @@ class _Run:
     index: tuple[int, ...]
     variables: Mapping[str, Any]
     directory: Directory
+    _frame: Frame
+
+    @property
+    def completed(self) -> Mapping[str, UUID]:
+        return {
+            node_id: frame.step_id(node_id)
+            for frame in self._frame.outwards()
+            for node_id, mark in reversed(frame.scope.marks.items())
+            if mark.status == "completed"
+        }
+
+    @property
+    def parallel(self) -> tuple[bool, ...]:
+        owners = filter(None, (frame.outer for frame in self._frame.outwards()))
+        loops = filter(None, (frame.scope.marks[loop_id].loop for frame, loop_id in owners))
+        return tuple(loop.batch_size > 1 for loop in loops)[::-1]
 
 
 class Advance:
@@ -165,6 +181,7 @@ class Advance:
             frame.index,
             variables,
             frame.reader.directory,
+            frame,
         )
         try:
             if own := node.local_variables(run):

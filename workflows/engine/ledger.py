@@ -41,10 +41,15 @@ class Ledger:
         self.jobs = {job.id: job for job in jobs}
         self.now = timezone.now()
         self._inserts: dict[type[models.Model], list[models.Model]] = defaultdict(list)
+        self._puts: dict[tuple[type[models.Model], tuple[str, ...]], dict[object, Any]] = {}
         self._updates: dict[tuple[type[models.Model], object], dict[str, Any]] = {}
 
     def add(self, row: models.Model) -> None:
         self._inserts[type(row)].append(row)
+
+    def put(self, row: models.Model, *fields: str) -> None:
+        """Add a row or, if its id is taken, set only these fields. They are read at the flush."""
+        self._puts.setdefault((type(row), fields), {})[row.pk] = row
 
     def change(self, row: models.Model, **values: Any) -> None:
         """Set columns of a row that is stored, or was added, here and in the database."""
@@ -137,6 +142,15 @@ class Ledger:
         inserts, self._inserts = self._inserts, defaultdict(list)
         for model, rows in inserts.items():
             model._default_manager.bulk_create(rows, batch_size=1000)
+        puts, self._puts = self._puts, {}
+        for (model, fields), by_id in puts.items():
+            model._default_manager.bulk_create(
+                by_id.values(),
+                batch_size=1000,
+                update_conflicts=True,
+                unique_fields=["id"],
+                update_fields=fields,
+            )
         alike = defaultdict(list)
         for (model, _), values in self._updates.items():
             alike[model, frozenset(values)].append(values)

@@ -73,6 +73,7 @@ def _back_off(job_id: UUID, error: Exception) -> None:
 
 def _turn(ledger: Ledger) -> None:
     fail_disabled(ledger)
+    wait_store().before_turn(ledger, [job for job in ledger.jobs.values() if job.is_live])
     jobs = [job for job in ledger.jobs.values() if job.is_live]
     states, settled, starts = load_states(jobs), _settled(jobs), Starts(ledger.jobs)
     ends = time.monotonic() + _SECONDS_A_BATCH

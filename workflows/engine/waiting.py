@@ -1,6 +1,6 @@
 """The engine's side of waiting. It knows no kind of wait: the `waits` app registers the rest."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Protocol
 from uuid import UUID
 
@@ -11,6 +11,9 @@ from workflows.models import Job
 
 
 class WaitStore(Protocol):
+    def before_turn(self, ledger: Ledger, jobs: Sequence[Job]) -> None:
+        """The last word before these Jobs run any step. It may finish some of them."""
+
     def write(self, ledger: Ledger, job: Job, writes: Writes) -> None:
         """Store the waits that a turn began."""
 

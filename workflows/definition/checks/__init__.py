@@ -9,6 +9,7 @@ from workflows.definition.checks.flow import Flow
 from workflows.definition.checks.reading import Draft, entries, read_draft
 from workflows.definition.checks.references import check_fall_through, check_references
 from workflows.definition.checks.routing import check_joins, check_labels, check_remarks
+from workflows.definition.checks.stops import check_stops
 from workflows.definition.graph import Definition
 from workflows.definition.loading import Document, load_document
 from workflows.definition.slots import Path
@@ -63,3 +64,4 @@ def _check(draft: Draft, findings: Findings) -> None:
     check_joins(draft, flow, findings)
     check_references(draft, flow, findings)
     check_fall_through(draft, findings)
+    check_stops(draft.definition.header, findings)

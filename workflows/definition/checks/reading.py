@@ -10,7 +10,7 @@ from workflows.definition.checks.faults import Findings, Place
 from workflows.definition.checks.ordering import walk
 from workflows.definition.document import EdgeEntry, Header
 from workflows.definition.fields import scalar_as_text
-from workflows.definition.graph import Definition, Edge, Graph
+from workflows.definition.graph import Definition, Edge, Graph, hand_over
 from workflows.definition.node import Container, Node, Route
 from workflows.definition.registry import node_kinds
 from workflows.definition.slots import Compilation, Slot
@@ -139,6 +139,10 @@ class _Reader:
                 edges[edge] = None
         if not isinstance(owner.get("edges"), list) and _may_mean_edges(owner):
             self._draft.unsure.update(nodes)
+        moved = hand_over(nodes.values(), edges)
+        edges = dict.fromkeys(moved.get(edge, edge) for edge in edges)
+        for old, new in moved.items():
+            self._draft.edge_places.setdefault(new, self._draft.edge_places[old])
         for closing, cycle in walk(Graph(nodes.values(), edges)).cycles.items():
             self._findings.refuse(
                 self._draft.edge_places[closing],
@@ -147,7 +151,7 @@ class _Reader:
             )
             self._draft.unsure.update(cycle)
             del edges[closing]
-        return Graph(nodes.values(), edges)
+        return Graph(nodes.values(), edges, moved)
 
     def _node(self, data: Json, place: Place) -> Node | None:
         if not isinstance(data, dict):

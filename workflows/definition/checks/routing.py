@@ -5,7 +5,7 @@ from functools import partial
 from workflows.definition.checks.faults import Findings
 from workflows.definition.checks.flow import Flow
 from workflows.definition.checks.reading import Draft, UnknownKind
-from workflows.definition.graph import Edge, Graph
+from workflows.definition.graph import Definition, Edge
 from workflows.definition.node import Node, Remark
 from workflows.definition.outcomes import ERROR, UNLABELLED
 from workflows.definition.wording import listed, nearest, quoted
@@ -49,14 +49,14 @@ def check_remarks(draft: Draft, findings: Findings) -> None:
             continue
         if unknown and unknown & (graph.ancestors(node.id) | graph.descendants(node.id)):
             continue
-        for remark in draft.ask(node, partial(_remarks, node, graph)) or ():
+        for remark in draft.ask(node, partial(_remarks, node, draft.definition)) or ():
             place = draft.places[node.id]
             report = findings.warn if remark.warning else findings.refuse
             report(place.at(remark.field) if remark.field else place, remark.message)
 
 
-def _remarks(node: Node, graph: Graph) -> list[Remark]:
-    return list(node.check(graph))
+def _remarks(node: Node, definition: Definition) -> list[Remark]:
+    return [*node.check(definition.graph_of(node.id)), *node.check_among(definition)]
 
 
 def check_joins(draft: Draft, flow: Flow, findings: Findings) -> None:

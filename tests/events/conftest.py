@@ -1,0 +1,86 @@
+"""A channel that sends nothing, and shorthands for posting events."""
+
+import pytest
+
+from tests.definition.kinds import level
+from waits.events.inbox import receive
+from waits.events.messages import register_message
+from waits.models import Message
+from waits.nodes.messages import MessageNode
+from workflows.definition import registry
+from workflows.definition.outcomes import Call
+from workflows.engine import effects
+
+
+class Mail(MessageNode):
+    communication_type = "email"
+
+    def run(self, run):
+        return Call("test.send", self.communication_type)
+
+
+class Chat(Mail):
+    communication_type = "whatsapp"
+
+
+class Channel(effects.EffectKind):
+    def __init__(self, world):
+        self.world = world
+        self.sent = []
+        self.while_sending = lambda message: None
+
+    def perform(self, effect):
+        message = register_message(effect, effect.request, "main", "kim@example.org")
+        self.sent.append(message.node_id)
+        self.while_sending(message)
+        return {"correlationId": message.id}
+
+    def message(self, run, node_id, *index):
+        return Message.objects.get(job_id=run.id, node_id=node_id, index=index)
+
+    def report(self, *events, work=True):
+        receive(self.world.workspace, "live", events, source="main")
+        if work:
+            self.world.work()
+
+
+@pytest.fixture
+def channel(world, monkeypatch):
+    channel = Channel(world)
+    monkeypatch.setitem(registry._kinds, "MAIL", Mail)
+    monkeypatch.setitem(registry._kinds, "CHAT", Chat)
+    monkeypatch.setitem(effects._kinds, "test.send", channel)
+    return channel
+
+
+@pytest.fixture
+def post(world):
+    def post(*events, work=True, **event):
+        response = world.api.post("events", list(events) or event)
+        assert response.status_code == 202, response.content
+        if work:
+            world.work()
+        return response.json()
+
+    return post
+
+
+def verdicts(run):
+    return [entry["verdict"] for entry in run.history("event")]
+
+
+def paid(payload=None, key="order-7", **more):
+    return {"event": "paid", "correlationId": key, "payload": payload, **more}
+
+
+def wait(id, event="paid", key="order-7", **fields):
+    node = {"id": id, "type": "WAIT_FOR_EVENT", "event": event, "timeout": "P1D"}
+    return node | {"onTimeout": "continue"} | ({"correlationId": key} if key else {}) | fields
+
+
+def loop(id, items, nodes, edges="", **fields):
+    return {"id": id, "type": "FOR_EACH", "items": items, **level(nodes, edges), **fields}
+
+
+def flow(nodes, edges="", **header):
+    return {"slug": "flow", **level(nodes, edges), **header}

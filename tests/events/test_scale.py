@@ -1,0 +1,124 @@
+"""What matching costs, and that no interleaving loses or doubles an event."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from tests.events.conftest import flow, loop, paid, wait
+from waits.events import looks
+from waits.events.inbox import NewEvent, receive
+from waits.models import CommWaitPool, Event
+from workflows.engine.turns import take_turns
+from workflows.models import HistoryEntry, Job
+
+KEYED = flow([wait("w", key="{{ input.key }}")])
+
+
+def start_all(world, keys, *, work=True):
+    workflow = world.save(KEYED)
+    for key in keys:
+        world.start(workflow, {"key": key}, work=False)
+    if work:
+        world.work()
+
+
+def queries(work):
+    with CaptureQueriesContext(connection) as captured:
+        work()
+    return [query["sql"] for query in captured if "SAVEPOINT" not in query["sql"]]
+
+
+def answered():
+    return CommWaitPool.objects.filter(outcome="answered").count()
+
+
+def test_posting_takes_a_query_for_the_key_one_for_repeats_and_the_insert(world, post):
+    assert len(queries(lambda: post(paid(), work=False))) <= 2
+    assert len(queries(lambda: post(*(paid(id=n) for n in range(50)), work=False))) <= 3
+
+
+@pytest.mark.parametrize("count", [1, 100])
+def test_a_batch_of_events_is_matched_in_a_fixed_number_of_queries(world, post, count):
+    start_all(world, range(count))
+    post(*(paid(key=key) for key in range(count)), work=False)
+    assert len(queries(looks.offer_events)) == 13
+    assert answered() == count
+
+
+def test_an_event_with_many_waits_goes_in_batches_and_lets_others_by(world, post, monkeypatch):
+    monkeypatch.setattr(looks, "_LISTENERS_A_BATCH", 10)
+    start_all(world, ["crowd"] * 35 + ["lone"])
+    post(paid(key="crowd"), work=False)
+    looks.offer_events()
+    assert answered() == 10
+    post(paid(key="lone"), work=False)
+    world.skip(seconds=1, work=False)
+    for _ in range(2):
+        looks.offer_events()
+    assert CommWaitPool.objects.get(correlation_id="lone").already_executed
+    world.work()
+    assert answered() == HistoryEntry.objects.filter(kind="event").count() == 36
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_a_round_of_a_loop_reads_no_more_events_than_the_first(world, post, monkeypatch, early):
+    rounds, read, from_db = 40, [], Event.from_db
+    monkeypatch.setattr(Event, "from_db", lambda *row: read.append(1) or from_db(*row))
+    run = world.start(flow([loop("each", list(range(rounds)), [wait("w")])]), work=not early)
+    for number in range(rounds):
+        post(paid(number), work=not early)
+    world.work()
+    assert [item["w"]["payload"] for item in run.output("each")["results"]] == list(range(rounds))
+    assert len(read) <= 4 * rounds
+
+
+@pytest.mark.postgres
+def test_an_event_and_its_wait_that_commit_together_always_meet_once(world, transactional_db):
+    """Each side looks right after its own commit, while the other may still be committing."""
+    rounds, a_commit = 1000, 1
+    workflow, together = world.save(KEYED), threading.Barrier(2, timeout=30)
+
+    def side(prepare, write, look):
+        try:
+            for first in range(0, rounds, a_commit):
+                keys = [str(key) for key in range(first, first + a_commit)]
+                prepare(keys)
+                with transaction.atomic():
+                    write(keys)
+                    together.wait()
+                look()
+                together.wait()
+        finally:
+            connection.close()
+
+    def start(keys):
+        for key in keys:
+            world.start(workflow, {"key": key}, work=False)
+
+    def emit(keys):
+        receive(world.workspace, "live", [NewEvent(event="paid", correlation_id=k) for k in keys])
+
+    with ThreadPoolExecutor(2) as pool:
+        waiting = pool.submit(side, start, lambda _: take_turns(), looks.look_back)
+        posting = pool.submit(side, lambda _: None, emit, looks.offer_events)
+        waiting.result(), posting.result()
+    world.work()
+    assert Job.objects.filter(status="COMPLETED").count() == answered() == rounds
+    entries = HistoryEntry.objects.filter(kind="event")
+    assert [entry.detail["verdict"] for entry in entries] == ["counted"] * rounds
+
+
+@pytest.mark.postgres
+def test_an_event_in_a_slow_transaction_reaches_a_loop_that_has_gone_past(
+    world, post, transactional_db
+):
+    run = world.start(flow([loop("each", [0, 1], [wait("w")])]))
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        slow = NewEvent(event="paid", correlation_id="order-7", payload="slow")
+        receive(world.workspace, "live", [slow])
+        pool.submit(lambda: (post(paid("quick")), connection.close())).result(timeout=30)
+    world.work()
+    assert [run.output("w", i)["payload"] for i in (0, 1)] == ["quick", "slow"]

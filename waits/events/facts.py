@@ -1,0 +1,50 @@
+"""What a stored event says: the stages that it proves, and whether a person answered."""
+
+from waits.models import Event
+from waits.nodes.messages import COMMUNICATION_TYPES, FAILURES, PROGRESS, STAGES
+from workflows.definition.values import Json
+
+
+def is_stage(event: Event) -> bool:
+    """Without a message's type, `delivered` is a business event like any other."""
+    return event.name in STAGES and event.communication_type in COMMUNICATION_TYPES
+
+
+def proves(event: Event, name: str) -> bool:
+    if event.name == name:
+        return True
+    if not is_stage(event):
+        return False
+    pressed = event.content["action"] is not None
+    return name in PROGRESS.get(event.name, ()) or (pressed and name == "clicked")
+
+
+def is_answer(event: Event) -> bool:
+    """A reply to one of a Job's messages, or a press of its button."""
+    if event.job_id is None or not event.correlation_id or not is_stage(event):
+        return False
+    return event.name == "replied" or event.content["action"] is not None
+
+
+def reply_text(event: Event) -> str | None:
+    text = _detail(event, "text") if event.name == "replied" else None
+    return text if isinstance(text, str) else None
+
+
+def machine_reason(event: Event) -> Json:
+    return _detail(event, "machineReason") if event.name in PROGRESS else None
+
+
+def is_permanent_failure(event: Event) -> bool:
+    return event.name in FAILURES and is_stage(event) and _detail(event, "permanent") is not False
+
+
+def failure_reason(event: Event) -> Json:
+    if event.name not in FAILURES or not is_stage(event):
+        return None
+    return _detail(event, "reason") or event.name
+
+
+def _detail(event: Event, name: str) -> Json:
+    payload = event.content["payload"]
+    return payload.get(name) if is_stage(event) and isinstance(payload, dict) else None

@@ -1,0 +1,130 @@
+"""The two looks that are owed: an event's for its listeners, and a new listener's for events."""
+
+from collections.abc import Collection, Sequence
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from waits.deadlines import PAUSE_AFTER_FAULT, work_on_due
+from waits.ending import with_rivals
+from waits.events.inbox import EVENTS
+from waits.events.leftovers import explain_leftovers
+from waits.events.listening import LISTENERS
+from waits.events.matching import match
+from waits.events.stops import stop
+from waits.events.verdicts import Sightings
+from waits.models import CommWaitPool, Event, Listener
+from workflows.engine.chores import BATCH, Chore, register_chore
+from workflows.engine.faults import report, together_or_singly
+from workflows.engine.ledger import Ledger, locked
+from workflows.engine.stopping import fail_disabled
+
+# A batch of events may each have a wait and a `stopOn` or two, and still be done in one go.
+_LISTENERS_A_BATCH = 4 * BATCH
+
+
+def offer_events() -> int:
+    due = Event.objects.filter(due_at__lte=timezone.now()).order_by("due_at", "id")
+    with transaction.atomic():
+        events = list(due.select_for_update(no_key=True, skip_locked=True)[:BATCH])
+        return _Offer(events).make() if events else 0
+
+
+class _Offer:
+    """Some events, and the next of their listeners."""
+
+    def __init__(self, due: list[Event]) -> None:
+        # An event with many listeners goes in turns, with those that have got just as far.
+        reached = due[0].offered_up_to
+        self.events = [event for event in due if event.offered_up_to == reached]
+        listeners = Listener.objects.filter(topic__in={event.topic for event in self.events})
+        if reached:
+            listeners = listeners.filter(id__gt=reached)
+        page = listeners.order_by("topic", "id").values_list("topic", "id", "job_id")
+        self.page = list(page[:_LISTENERS_A_BATCH])
+        # Set if the page ends among this topic's listeners. Later topics wait for the next batch.
+        self.cut = self.page[-1] if len(self.page) == _LISTENERS_A_BATCH else None
+        if self.cut:
+            self.events = [event for event in self.events if event.topic <= self.cut[0]]
+        self.postponed: set[int] = set()
+
+    def make(self) -> int:
+        job_ids = {job_id for _, _, job_id in self.page}
+        job_ids.update(event.job_id for event in self.events if event.job_id)
+        if job_ids:
+            together_or_singly(sorted(job_ids), self._offer_to, self._put_off)
+        now = timezone.now()
+        unfinished = {e.id for e in self.events if self.cut and e.topic == self.cut[0]}
+        done = {event.id for event in self.events} - unfinished - self.postponed
+        Event.objects.filter(id__in=done).update(due_at=None)
+        if self.cut:
+            Event.objects.filter(id__in=unfinished).update(due_at=now, offered_up_to=self.cut[1])
+        if self.postponed:
+            Event.objects.filter(id__in=self.postponed).update(due_at=now + PAUSE_AFTER_FAULT)
+        return max(len(self.events), len(self.page))
+
+    def _listener_ids(self, job_ids: Collection[UUID]) -> list[UUID]:
+        return [id for _, id, job_id in self.page if job_id in job_ids]
+
+    def _offer_to(self, job_ids: list[UUID]) -> None:
+        with locked(job_ids) as ledger:
+            listeners = list(Listener.objects.filter(id__in=self._listener_ids(ledger.jobs)))
+            own = [event for event in self.events if event.job_id in ledger.jobs]
+            # An event that names no key and no session was sent to one wait.
+            named = {e.topic for e in own if not e.correlation_id and e.topic != e.job_id}
+            sightings = Sightings(ledger)
+            waits = _look(ledger, sightings, listeners, named)
+            explain_leftovers(ledger, sightings, self.events, listeners, waits)
+
+    def _put_off(self, job_id: UUID, error: Exception) -> None:
+        ids = self._listener_ids([job_id])
+        _put_off(job_id, ids, error)
+        # Their own look takes the place of this offer, so it must pass over nothing.
+        Listener.objects.filter(id__in=ids).update(passed_at=F("since"), passed_id=0)
+        self.postponed.update(event.id for event in self.events if event.job_id == job_id)
+
+
+def look_back() -> int:
+    return work_on_due(Listener.objects.all(), _look_back, _put_off)
+
+
+def _look_back(ledger: Ledger, listener_ids: list[UUID]) -> None:
+    owed = Listener.objects.filter(id__in=listener_ids)
+    _look(ledger, Sightings(ledger), list(owed), ())
+    owed.update(due_at=None)
+
+
+def _look(
+    ledger: Ledger, sightings: Sightings, listeners: Sequence[Listener], named: Collection[UUID]
+) -> dict[UUID, CommWaitPool]:
+    """Returns the waits that were concerned, by id, open or not."""
+    fail_disabled(ledger)
+    stop(ledger, sightings, [listener for listener in listeners if listener.wait_id is None])
+    waits = _waits(ledger, {*named, *(each.wait_id for each in listeners if each.wait_id)})
+    contenders = with_rivals(ledger, [w for w in waits.values() if not w.already_executed])
+    match(ledger, sightings, contenders, listeners)
+    # Those that have just lost a race were withdrawn by query.
+    return waits | _waits(ledger, [id for id, wait in waits.items() if wait.group])
+
+
+def _waits(ledger: Ledger, ids: Collection[UUID]) -> dict[UUID, CommWaitPool]:
+    waits = CommWaitPool.objects.in_bulk(ids)
+    for wait in waits.values():
+        wait.job = ledger.jobs[wait.job_id]
+    return waits
+
+
+def _put_off(job_id: UUID, listener_ids: list[UUID], error: Exception) -> None:
+    fault = report("Matching events", error, job_id)
+    with locked([job_id]) as ledger:
+        for job in ledger.jobs.values():
+            last = job.history.order_by("-id").values_list("kind", flat=True).first()
+            if last != "job_stalled":
+                ledger.note(job, "job_stalled", **vars(fault))
+        Listener.objects.filter(id__in=listener_ids).update(due_at=ledger.now + PAUSE_AFTER_FAULT)
+
+
+register_chore(Chore(EVENTS, Event.objects.all(), offer_events))
+register_chore(Chore(LISTENERS, Listener.objects.all(), look_back))

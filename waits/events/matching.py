@@ -1,0 +1,88 @@
+"""Ending waits with stored events. Every look comes here, under the Jobs' locks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from waits.ending import Outcome, end_waits
+from waits.events.interests import INTERESTS, Interest, interest_of
+from waits.events.reading import go_back_for_stragglers, move, read_on, stored_listeners
+from waits.events.verdicts import Sightings, Verdict
+from waits.models import CommWaitPool, Event, Listener
+from workflows.definition.outcomes import Ending
+from workflows.engine.ledger import Ledger
+
+
+class _Match(NamedTuple):
+    interest: Interest
+    listener: Listener
+    event: Event
+
+    @property
+    def order(self) -> tuple[object, ...]:
+        """A bounce goes to the rival that waits for it, not to one that it only disappoints."""
+        return self.event.position, self.interest.is_setback(self.event), self.interest.wait.rank
+
+
+def match(
+    ledger: Ledger,
+    sightings: Sightings,
+    waits: Sequence[CommWaitPool],
+    at_hand: Sequence[Listener] = (),
+) -> None:
+    """`waits` are open, and include each other's rivals. `at_hand` were read under the lock."""
+    interests = [interest_of(wait) for wait in waits if wait.kind in INTERESTS and wait.job.is_live]
+    stored = stored_listeners([each for one in interests for each in one.listeners], at_hand)
+    serves: dict[UUID, Interest] = {}
+    listeners = []
+    for interest in interests:
+        for fresh in (*interest.listeners, interest.private_listener):
+            serves[fresh.id] = interest
+            listeners.append(stored.get(fresh.id, fresh))
+    go_back_for_stragglers(ledger, sightings, [*stored.values()])
+
+    found: list[_Match] = []
+
+    def stops_at(listener: Listener, event: Event) -> bool:
+        interest = serves[listener.id]
+        verdict = _verdict(sightings, interest, event)
+        if verdict is Verdict.COUNTED:
+            found.append(_Match(interest, listener, event))
+        elif verdict:
+            sightings.tell(interest.wait.job, event, verdict, interest.wait)
+        # What came too late for this wait may be in time for the next round's.
+        return verdict in (Verdict.COUNTED, Verdict.AFTER_DEADLINE)
+
+    read_on(ledger, sightings, listeners, stops_at)
+    winners: dict[UUID, _Match] = {}
+    for each in sorted(found, key=lambda each: each.order):
+        winners.setdefault(each.interest.wait.group or each.interest.wait.id, each)
+    _end(ledger, sightings, list(winners.values()))
+
+
+def _verdict(sightings: Sightings, interest: Interest, event: Event) -> Verdict | None:
+    wait, verdict = interest.wait, interest.judge(event)
+    if verdict is None:
+        return None
+    if interest.uses_up(event) and sightings.is_used_up(wait, interest.data["parallel"], event):
+        return Verdict.ALREADY_USED
+    if verdict is Verdict.COUNTED and event.received_at >= wait.closes_at:
+        return Verdict.AFTER_DEADLINE
+    return verdict
+
+
+def _end(ledger: Ledger, sightings: Sightings, matches: Sequence[_Match]) -> None:
+    endings: dict[Outcome, list[tuple[CommWaitPool, Ending]]] = {}
+    for interest, listener, event in matches:
+        wait = interest.wait
+        sightings.tell(wait.job, event, Verdict.COUNTED, wait)
+        if interest.uses_up(event):
+            sightings.use_up(wait, event)
+            # Only a later round comes back to this listener.
+            if wait.index:
+                sightings.judged(listener, event)
+                move(ledger, listener, event.position)
+        outcome = Outcome.FAILED if interest.is_setback(event) else Outcome.ANSWERED
+        endings.setdefault(outcome, []).append((wait, interest.ending(event)))
+    for outcome, alike in endings.items():
+        end_waits(ledger, alike, outcome)

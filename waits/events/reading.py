@@ -1,0 +1,122 @@
+"""Reading on from many listeners' places at once, oldest event first."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from uuid import UUID
+
+from django.db import connection
+from django.db.models import Q
+
+from waits.events.verdicts import Sightings
+from waits.models import Event, Listener
+from workflows.engine.ledger import Ledger
+
+# Most listeners want the first event that they find.
+_FIRST_PAGE = 2
+_MAX_ROWS = 500
+
+_PAGE = """
+    FROM {table} later
+    WHERE later.topic = place.topic AND (later.received_at, later.id) > (place.at, place.id)
+    ORDER BY later.received_at, later.id LIMIT {size}
+"""
+_PAGES = {
+    "postgresql": f"CROSS JOIN LATERAL (SELECT * {_PAGE}) event",
+    # A row value seeks only on the time here, since the id is the rowid.
+    "sqlite": f"CROSS JOIN {{table}} event ON event.id IN (SELECT later.id {_PAGE})",
+}
+
+
+def read_on(
+    ledger: Ledger,
+    sightings: Sightings,
+    listeners: Sequence[Listener],
+    stops_at: Callable[[Listener, Event], bool],
+) -> None:
+    """Move each listener up to the first event that it stops at, or past the last."""
+    size = _FIRST_PAGE
+    while listeners:
+        pages = _pages(listeners, size)
+        sightings.load((listener.job_id, event) for listener, page in pages for event in page)
+        listeners = []
+        for listener, page in pages:
+            for event in page:
+                if stops_at(listener, event):
+                    break
+                pass_event(ledger, sightings, listener, event)
+            else:
+                if len(page) == size:
+                    listeners.append(listener)
+        size = max(_FIRST_PAGE, min(size * 8, _MAX_ROWS // (len(listeners) or 1)))
+
+
+def pass_event(ledger: Ledger, sightings: Sightings, listener: Listener, event: Event) -> None:
+    sightings.judged(listener, event)
+    move(ledger, listener, event.position)
+
+
+def move(ledger: Ledger, listener: Listener, position: tuple[datetime, int]) -> None:
+    ledger.change(listener, passed_at=position[0], passed_id=position[1])
+
+
+def go_back_for_stragglers(
+    ledger: Ledger, sightings: Sightings, listeners: Sequence[Listener]
+) -> None:
+    """An event whose transaction was slow can appear behind a place that has been passed.
+
+    It is still owed its offer then, and every offer comes through here, so it is never missed.
+    """
+    moved = defaultdict(list)
+    for listener in listeners:
+        if listener.position > (listener.since, 0):
+            moved[listener.topic].append(listener)
+    if not moved:
+        return
+    at, id = max(listener.position for alike in moved.values() for listener in alike)
+    unoffered = Event.objects.filter(topic__in=moved, due_at__isnull=False).defer("sealed_body")
+    passed = [
+        (listener, event)
+        for event in unoffered.exclude(Q(received_at__gt=at) | Q(received_at=at, id__gt=id))
+        for listener in moved[event.topic]
+        if (listener.since, 0) < event.position <= listener.position
+    ]
+    sightings.load((listener.job_id, event) for listener, event in passed)
+    for listener, event in passed:
+        if event.position <= listener.position and not sightings.was_judged(listener, event):
+            move(ledger, listener, (event.received_at, event.id - 1))
+
+
+def _pages(listeners: Sequence[Listener], size: int) -> list[tuple[Listener, list[Event]]]:
+    """The next `size` events of each listener that has any. The ORM has no lateral join."""
+    topic, at = Event._meta.get_field("topic"), Event._meta.get_field("received_at")
+    values = [
+        value
+        for number, listener in enumerate(listeners)
+        for value in (
+            number,
+            topic.get_db_prep_value(listener.topic, connection),
+            at.get_db_prep_value(listener.passed_at, connection),
+            listener.passed_id,
+        )
+    ]
+    places = ", ".join(["(%s, %s, %s, %s)"] * len(listeners))
+    join = _PAGES[connection.vendor].format(table=Event._meta.db_table, size=size)
+    sql = (
+        f"WITH place (number, topic, at, id) AS (VALUES {places}) "
+        f"SELECT place.number, event.* FROM place {join}"
+    )
+    # One object an event, so that it is decrypted once.
+    events: dict[int, Event] = {}
+    pages: dict[int, list[Event]] = defaultdict(list)
+    for event in sorted(Event.objects.raw(sql, values), key=lambda event: event.position):
+        pages[vars(event)["number"]].append(events.setdefault(event.id, event))
+    return [(listeners[number], page) for number, page in pages.items()]
+
+
+def stored_listeners(
+    fresh: Sequence[Listener], at_hand: Sequence[Listener] = ()
+) -> dict[UUID, Listener]:
+    """The rows of those of `fresh` that have one, by id."""
+    known = {listener.id: listener for listener in at_hand}
+    return known | Listener.objects.in_bulk([each.id for each in fresh if each.id not in known])

@@ -1,0 +1,83 @@
+"""A workflow's `stopOn`: completing a Job, wherever it is, once an event has come."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from waits.events import facts
+from waits.events.interests import new_listener
+from waits.events.listening import listen
+from waits.events.reading import go_back_for_stragglers, move, read_on
+from waits.events.topics import keyed_topic
+from waits.events.verdicts import Sightings, Verdict
+from waits.models import Event, Listener
+from workflows.definition.document import Stop
+from workflows.definition.outcomes import Failed
+from workflows.engine.advance import first_state
+from workflows.engine.ledger import Ledger
+from workflows.engine.reader import JobReader, Starts
+from workflows.engine.snapshots import save_states
+from workflows.engine.stopping import finish
+from workflows.errors import EzFlowError, UnreadableError
+from workflows.ids import derived_id
+from workflows.models import Job
+
+
+def stop_before_turn(ledger: Ledger, jobs: Sequence[Job]) -> None:
+    """So no step runs after a stop event is stored, however far behind its own offer is."""
+    jobs = [job for job in jobs if job.definition.header.stop_on]
+    if not jobs:
+        return
+    listeners = Listener.objects.in_bulk([id for job in jobs for id in _stops(job)])
+    deaf = [job for job in jobs if not _stops(job).keys() <= listeners.keys()]
+    starts = Starts([job.id for job in deaf])
+    new = [listener for job in deaf for listener in _listen(ledger, job, JobReader(job, starts))]
+    stop(ledger, Sightings(ledger), [*(listeners | {each.id: each for each in new}).values()])
+    # No offer can find them before this commit, so their own look must begin at the beginning.
+    for listener in new:
+        if listener.passed_id:
+            move(ledger, listener, (listener.since, 0))
+
+
+def stop(ledger: Ledger, sightings: Sightings, listeners: Sequence[Listener]) -> None:
+    stopped: dict[UUID, Job] = {}
+
+    def stops_at(listener: Listener, event: Event) -> bool:
+        job = ledger.jobs[listener.job_id]
+        if not facts.proves(event, _stops(job)[listener.id].event) or facts.machine_reason(event):
+            return False
+        if job.id not in stopped:
+            stopped[job.id] = job
+            ledger.dequeue(job)
+            sightings.tell(job, event, Verdict.STOPPED_JOB, None)
+        return True
+
+    live = [listener for listener in listeners if ledger.jobs[listener.job_id].is_live]
+    go_back_for_stragglers(ledger, sightings, live)
+    read_on(ledger, sightings, live, stops_at)
+    finish(ledger, list(stopped.values()), Job.Status.COMPLETED)
+
+
+def _stops(job: Job) -> dict[UUID, Stop]:
+    """By the id of its listener."""
+    entries = enumerate(job.definition.header.stop_on or ())
+    return {derived_id(job.id, f"stopOn {position}"): entry for position, entry in entries}
+
+
+def _listen(ledger: Ledger, job: Job, reader: JobReader) -> list[Listener]:
+    variables = {**reader.start(), "job": reader.job_variables}
+    try:
+        topics = {
+            id: keyed_topic(job.workspace_id, job.mode, entry.event, entry.key(variables))
+            for id, entry in _stops(job).items()
+        }
+    except UnreadableError:
+        raise
+    except EzFlowError as error:
+        # A Job that nothing could stop must not run. The snapshot is for a retry.
+        if job.status == Job.Status.QUEUED:
+            save_states([(job, first_state(job.definition))], ledger.now)
+        finish(ledger, [job], Job.Status.FAILED, Failed(error.code, f"stopOn: {error.message}"))
+        return []
+    listeners = [new_listener(id, job.id, topic, job.created_at) for id, topic in topics.items()]
+    listen(ledger, listeners, None)
+    return listeners

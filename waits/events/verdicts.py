@@ -1,0 +1,121 @@
+"""What each Job has made of each event: which steps used it up, and what its history has said."""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from uuid import UUID
+
+from waits.events import facts
+from waits.models import CommWaitPool, Event, Listener, Sighting
+from workflows.definition.graph import Definition
+from workflows.definition.values import format_time
+from workflows.engine.ledger import Ledger
+from workflows.engine.state import Index
+from workflows.ids import derived_id
+from workflows.models import Job
+
+_IDS_A_QUERY = 5000
+
+
+class Verdict(Enum):
+    COUNTED = "It ended the wait."
+    STOPPED_JOB = "The workflow's stopOn names it, so it completed the Job."
+    MACHINE_MADE = "It looks machine-made."
+    AFTER_DEADLINE = "It came after the deadline."
+    ALREADY_USED = "An earlier wait had used it up."
+    NO_EDGE = "No edge is labelled with its action, so the wait goes on."
+    ANOTHER_MESSAGE = "It answers another message than the one that the open wait is about."
+    WAIT_ENDED = "The wait had already ended."
+    JOB_FINISHED = "The Job had already finished."
+    NOT_AWAITED = "No open wait wanted it. It is stored, for any later wait that does."
+
+
+class Sightings:
+    """For the Jobs of one ledger. `load` a pair of Job and event before asking about it."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._rows: dict[tuple[UUID, int], Sighting] = {}
+
+    def load(self, pairs: Iterable[tuple[UUID, Event]]) -> None:
+        new = {(job_id, event.id) for job_id, event in pairs} - self._rows.keys()
+        by_id = {derived_id(job_id, f"event {id}"): (job_id, id) for job_id, id in new}
+        ids, stored = list(by_id), {}
+        for first in range(0, len(ids), _IDS_A_QUERY):
+            stored.update(Sighting.objects.in_bulk(ids[first : first + _IDS_A_QUERY]))
+        for id, pair in by_id.items():
+            self._rows[pair] = stored.get(id) or Sighting(id=id, job_id=pair[0])
+
+    def has_verdict(self, job_id: UUID, event: Event) -> bool:
+        return bool(self._rows[job_id, event.id].verdicts)
+
+    def was_judged(self, listener: Listener, event: Event) -> bool:
+        return listener.id.hex in self._rows[listener.job_id, event.id].judged_by
+
+    def judged(self, listener: Listener, event: Event) -> None:
+        if not self.was_judged(listener, event):
+            self._changed(listener.job_id, event).judged_by.append(listener.id.hex)
+
+    def use_up(self, wait: CommWaitPool, event: Event) -> None:
+        used_by = self._changed(wait.job_id, event).used_by
+        used_by.setdefault(wait.node_id, []).append(list(wait.index))
+
+    def is_used_up(self, wait: CommWaitPool, parallel: Sequence[bool], event: Event) -> bool:
+        return any(
+            _any_comes_before(wait.job.definition, node_id, indexes, wait, parallel)
+            for node_id, indexes in self._rows[wait.job_id, event.id].used_by.items()
+        )
+
+    def tell(self, job: Job, event: Event, verdict: Verdict, wait: CommWaitPool | None) -> None:
+        """History names each wait that an event ended, and each reason why it didn't, once."""
+        code = verdict.name.lower()
+        if code not in self._rows[job.id, event.id].verdicts:
+            self._changed(job.id, event).verdicts.append(code)
+        elif verdict is not Verdict.COUNTED:
+            return
+        detail = {
+            "eventId": event.content["id"],
+            "event": event.name,
+            "correlationId": event.correlation_id,
+            "communicationType": event.communication_type,
+            "action": event.content["action"],
+            "reason": facts.machine_reason(event) or facts.failure_reason(event),
+            "source": event.source,
+            "receivedAt": format_time(event.received_at),
+        }
+        self._ledger.note(
+            job,
+            "event",
+            wait,
+            actor=event.content["actor"],
+            counted=verdict in (Verdict.COUNTED, Verdict.STOPPED_JOB),
+            verdict=code,
+            message=verdict.value,
+            **{name: value for name, value in detail.items() if value},
+        )
+
+    def _changed(self, job_id: UUID, event: Event) -> Sighting:
+        row = self._rows[job_id, event.id]
+        self._ledger.put(row, "verdicts", "judged_by", "used_by")
+        return row
+
+
+def _any_comes_before(
+    definition: Definition,
+    node_id: str,
+    indexes: Iterable[Index],
+    wait: CommWaitPool,
+    parallel: Sequence[bool],
+) -> bool:
+    """Whether any of a node's steps is upstream of the wait, or in an earlier round of a loop."""
+    theirs = (*definition.enclosing(node_id), node_id)
+    ours = (*definition.enclosing(wait.node_id), wait.node_id)
+    shared = len(set(theirs[:-1]) & set(ours[:-1]))
+    upstream = theirs[shared] in definition.graph_of(ours[shared]).ancestors(ours[shared])
+
+    def comes_before(index: Index) -> bool:
+        for depth in range(shared):
+            if index[depth] != wait.index[depth]:
+                return not parallel[depth] and index[depth] < wait.index[depth]
+        return upstream
+
+    return any(map(comes_before, indexes))

@@ -1,0 +1,205 @@
+"""The nodes that a session event steers: WAKEUP_TIMER and DECISION."""
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from waits.nodes.base import TimerTime, WaitNode
+from waits.nodes.messages import nearest_messages
+from workflows.definition.fields import Label, Templated, label_text
+from workflows.definition.graph import Edge, Graph
+from workflows.definition.node import Remark, Route, StepRun
+from workflows.definition.outcomes import ERROR, TIMEOUT, UNLABELLED, Done, Ending, Failed, Pause
+from workflows.definition.registry import register_node
+from workflows.definition.timing import When, parse_when
+from workflows.definition.values import format_time
+from workflows.definition.wording import listed, quoted
+from workflows.errors import EzFlowError, InvalidError
+from workflows.nodes.branches import DEFAULT
+
+NEXT = "next"
+
+
+def actions_among(labels: Collection[str]) -> set[str]:
+    """The labels that an event can choose."""
+    return {label or NEXT for label in labels} - {TIMEOUT, ERROR}
+
+
+def labels_of(action: str) -> tuple[str, ...]:
+    return (NEXT, UNLABELLED) if action == NEXT else (action,)
+
+
+def _not_reserved(action: str) -> str:
+    if action in (TIMEOUT, ERROR, UNLABELLED):
+        raise ValueError(f"{quoted(action)} can't be an action.")
+    return action
+
+
+class _SessionWait(WaitNode):
+    def _pause(
+        self, kind: str, run: StepRun, deadline: datetime, ending: Ending, **data: object
+    ) -> Pause:
+        listening = {
+            "actions": sorted(actions_among(run.graph.labels(self.id))),
+            "messages": list(nearest_messages(run, self.id)),
+            "parallel": run.parallel,
+        }
+        return Pause(kind, deadline, ending, listening | data)
+
+
+@register_node("WAKEUP_TIMER")
+class WakeupTimer(_SessionWait):
+    """Sleeps until its time or a session event, or else sets the deadline of the next DECISION."""
+
+    duration: TimerTime
+    sleep_immediately: bool = True
+    action: Templated[Annotated[Label, AfterValidator(_not_reserved)]] = NEXT
+
+    outputs = ("timedOut", "action", "wakeAt", "payload")
+
+    def routes(self, labels: Collection[str]) -> list[Route]:
+        actions = sorted(actions_among(labels) | {NEXT})
+        timeout = [Route(frozenset({TIMEOUT}))] if TIMEOUT in labels else []
+        return [*(Route(frozenset(labels_of(action))) for action in actions), *timeout]
+
+    def handed_over(self, graph: Graph) -> Mapping[Edge, Edge]:
+        # A faulty definition's timer may lack the field.
+        if getattr(self, "sleep_immediately", True):
+            return {}
+        match _next_decisions(graph, self.id):
+            case (decision,):
+                late = (edge for edge in graph.outgoing[self.id] if edge.label == TIMEOUT)
+                return {edge: edge._replace(source=decision) for edge in late}
+        return {}
+
+    def check(self, graph: Graph) -> Iterator[Remark]:
+        if self.sleep_immediately:
+            return
+        decisions = _next_decisions(graph, self.id)
+        if any(graph.nodes[edge.source].races for edge in graph.incoming[self.id]):
+            yield Remark(
+                "sleepImmediately", "A timer that doesn't sleep is no wait, so can't race."
+            )
+        elif len(decisions) != 1:
+            found = f"it leads to {listed(decisions)}" if decisions else "it leads to none"
+            yield Remark(
+                "sleepImmediately",
+                f"A timer that doesn't sleep sets the deadline of one next DECISION, and {found}.",
+            )
+
+    def run(self, run: StepRun) -> Pause | Done:
+        context, labels = run.variables["context"], run.graph.labels(self.id)
+        wake_at = self._wake_at(context.get("wakeup"), run)
+        action = (
+            self.action if context.get("action") in (None, "") else label_text(context["action"])
+        )
+        onward = labels_of(action if action in actions_among(labels) else NEXT)
+        output = {
+            "timedOut": False,
+            "action": action,
+            "wakeAt": format_time(wake_at),
+            "payload": None,
+        }
+        if not self.sleep_immediately:
+            return Done(output, onward)
+        at_deadline = Done(output | {"timedOut": True}, (TIMEOUT,) if TIMEOUT in labels else onward)
+        return self._pause("timer", run, wake_at, at_deadline, onward=onward)
+
+    def _wake_at(self, override: object, run: StepRun) -> datetime:
+        if override in (None, ""):
+            return self.deadline(self.duration, run)
+        try:
+            when: When = self.span.check(parse_when(str(override)))
+            return self.deadline(when, run)
+        except (EzFlowError, ValueError) as error:
+            raise InvalidError("invalid_value", f"context.wakeup: {error}") from None
+
+
+@register_node("DECISION")
+class Decision(_SessionWait):
+    """Waits for a session event, and follows the edges labelled with its action."""
+
+    timeout: TimerTime | None = None
+
+    outputs = ("action", "timedOut", "payload")
+
+    def routes(self, labels: Collection[str]) -> list[Route]:
+        chosen = actions_among(set(labels) - {UNLABELLED}) or {DEFAULT}
+        return [Route(frozenset({label})) for label in sorted(chosen | {TIMEOUT} & set(labels))]
+
+    def check(self, graph: Graph) -> Iterator[Remark]:
+        timers, labels = _timers_of(graph, self.id), graph.labels(self.id)
+        if self.timeout is None and not timers:
+            message = (
+                'Give it a timeout, or put a WAKEUP_TIMER with "sleepImmediately: false" first.'
+            )
+            yield Remark("timeout", f"A DECISION needs a deadline. {message}")
+        elif TIMEOUT not in labels and not any(_may_act(graph, id, labels) for id in timers):
+            message = 'No edge is labelled "timeout", so at the deadline the step will fail.'
+            yield Remark("timeout", message, warning=True)
+        if not actions_among(labels):
+            message = 'No edge is labelled with an action or "default", so no event can end it.'
+            yield Remark("", message, warning=True)
+        if len({_late_targets(graph, id) for id in timers}) > 1:
+            yield Remark(
+                "",
+                f'The timers {listed(timers)} have different "timeout" edges, and all of them '
+                "would be followed at its deadline. Put those edges on the DECISION itself.",
+            )
+
+    def run(self, run: StepRun) -> Pause | Failed:
+        steps, ran = run.variables["steps"], run.completed
+        timers = [steps[id] for id in _timers_of(run.graph, self.id) if id in ran]
+        timer = min(timers, key=lambda output: output["wakeAt"], default=None)
+        deadlines = [datetime.fromisoformat(timer["wakeAt"])] if timer else []
+        if self.timeout is not None:
+            deadlines.append(self.deadline(self.timeout, run))
+        if not deadlines:
+            return Failed("deadline_missing", "It has no timeout, and its timer did not run.")
+        ending = _at_deadline(run.graph.labels(self.id), timer["action"] if timer else None)
+        return self._pause("decision", run, min(deadlines), ending)
+
+
+def _at_deadline(labels: Collection[str], timers_action: str | None) -> Ending:
+    output = {"action": None, "timedOut": True, "payload": None}
+    if TIMEOUT in labels:
+        return Done(output, (TIMEOUT,))
+    if timers_action in actions_among(labels):
+        return Done(output | {"action": timers_action}, (timers_action,))
+    wanted = f'"timeout" or {quoted(timers_action)}' if timers_action else '"timeout"'
+    message = f"No answer came before the deadline, and no edge is labelled {wanted}."
+    return Failed("timeout_edge_missing", message)
+
+
+def _may_act(graph: Graph, timer_id: str, labels: Collection[str]) -> bool:
+    action = getattr(graph.nodes[timer_id], "action", None)
+    return not isinstance(action, str) or action in labels
+
+
+def _late_targets(graph: Graph, timer_id: str) -> frozenset[str]:
+    return frozenset(edge.target for edge in graph.handed_over if edge.source == timer_id)
+
+
+@lru_cache(maxsize=1024)
+def _next_decisions(graph: Graph, timer_id: str) -> tuple[str, ...]:
+    """Those that the timer leads to with no other decision before them."""
+    onward = {
+        edge.target for edge in graph.outgoing[timer_id] if edge.label not in (TIMEOUT, ERROR)
+    }
+    reached = onward.union(*map(graph.descendants, onward))
+    decisions = {id for id in reached if isinstance(graph.nodes[id], Decision)}
+    return tuple(sorted(id for id in decisions if decisions.isdisjoint(graph.ancestors(id) - {id})))
+
+
+@lru_cache(maxsize=1024)
+def _timers_of(graph: Graph, decision_id: str) -> tuple[str, ...]:
+    return tuple(
+        node.id
+        for node in map(graph.nodes.get, sorted(graph.ancestors(decision_id)))
+        if isinstance(node, WakeupTimer)
+        and not node.sleep_immediately
+        and decision_id in _next_decisions(graph, node.id)
+    )

@@ -1,0 +1,91 @@
+from collections.abc import Iterator
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import AfterValidator, Field
+
+from waits.nodes.base import TIMER_SPAN, AnswerWait, TimerTime
+from waits.nodes.messages import COMMUNICATION_TYPES, STAGES, messages_upstream, nearest_messages
+from workflows.definition.fields import DurationField, Key, Templated, is_literal
+from workflows.definition.graph import Definition
+from workflows.definition.node import Remark, Route, StepRun
+from workflows.definition.outcomes import UNLABELLED, Failed, Pause
+from workflows.definition.registry import register_node
+
+_CommunicationType: TypeAlias = Annotated[
+    str, Field(pattern="^[A-Za-z0-9_.-]{1,32}$"), AfterValidator(str.lower)
+]
+_Lookback: TypeAlias = Annotated[DurationField, AfterValidator(TIMER_SPAN.check)]
+
+_ONWARD = frozenset({UNLABELLED})
+
+
+@register_node("WAIT_FOR_EVENT")
+class WaitForEvent(AnswerWait):
+    """Waits for a business event, or for a stage of a message."""
+
+    event: Templated[Key]
+    timeout: TimerTime
+    correlation_id: Templated[Key] | None = None
+    communication_type: Templated[_CommunicationType] | None = None
+    lookback: Templated[_Lookback] | None = None
+    count_machines: Templated[bool] = False
+    on_timeout: Literal["branch", "fail", "continue"] = "branch"  # type: ignore[assignment]
+
+    outputs = ("result", "timedOut", "event", "payload", "receivedAt", "reason")
+    span = TIMER_SPAN
+
+    def answered_routes(self) -> list[Route]:
+        return [Route(_ONWARD)]
+
+    def fallback_route(self) -> Route:
+        if self.on_timeout == "continue":
+            return Route(_ONWARD)
+        fixes = ('add an edge labelled "timeout"', 'set "onTimeout: continue"')
+        return Route(_ONWARD, "a timeout", frozenset({"result", "timedOut"}), fixes)
+
+    def check_among(self, definition: Definition) -> Iterator[Remark]:
+        if self.correlation_id is not None or not is_literal(self.event):
+            return
+        kind = self.communication_type if is_literal(self.communication_type) else None
+        if not _is_message_event(self.event, kind):
+            message = "Without one, only an event sent to its internalCorrelationId ends this wait."
+            yield Remark("correlationId", message, warning=True)
+        elif not any(messages_upstream(definition, self.id, kind)):
+            yield Remark(
+                "correlationId",
+                f'"{self.event}" is a stage of a message, and no {kind or "message"} is sent on '
+                "the way here. Send one upstream, or say which is meant with a correlationId.",
+            )
+
+    def run(self, run: StepRun) -> Pause | Failed:
+        key, kind = self.correlation_id, self.communication_type
+        if key is None and getattr(run.definition.node(self.id), "correlation_id", None):
+            return Failed("invalid_value", "correlationId: Its template gave null.")
+        if key is None and _is_message_event(self.event, kind):
+            nearest = nearest_messages(run, self.id, kind)
+            if not nearest:
+                cause = f'No message was sent on the way here, so "{self.event}" can\'t come.'
+                return Failed("message_missing", cause)
+            key, kind = next(iter(nearest.items()))
+        unanswered = dict.fromkeys(self.outputs) | {
+            "result": False,
+            "timedOut": True,
+            "event": self.event,
+        }
+        return Pause(
+            "event",
+            self.deadline(self.timeout, run),
+            self.at_deadline(run, unanswered),
+            {
+                "lookback": self.lookback.nominal.total_seconds() if self.lookback else 0,
+                "countMachines": self.count_machines,
+                "parallel": run.parallel,
+            },
+            communication_type=kind or "",
+            event=self.event,
+            correlation_id=key or "",
+        )
+
+
+def _is_message_event(event: str, communication_type: str | None) -> bool:
+    return event in STAGES and communication_type in (None, *COMMUNICATION_TYPES)

@@ -1,0 +1,37 @@
+"""Checks on the keys in `stopOn`, which are rendered before any step runs."""
+
+from collections.abc import Iterator
+
+from workflows.definition.checks.faults import Findings, Place
+from workflows.definition.checks.references import JOB_NAMES
+from workflows.definition.document import Header, Stop
+from workflows.definition.templates import compile_template
+from workflows.definition.wording import quoted, suggestion
+from workflows.errors import EzFlowError
+
+_VARIABLES = ("input", "context", "job")
+
+
+def check_stops(header: Header, findings: Findings) -> None:
+    for position, stop in enumerate(header.stop_on or ()):
+        place = Place().at("stopOn", position, "correlationId")
+        try:
+            for cause in _unknown_names(stop):
+                findings.refuse(place, cause)
+        except EzFlowError as error:
+            findings.refuse(place, error.message)
+
+
+def _unknown_names(stop: Stop) -> Iterator[str]:
+    references = compile_template(stop.correlation_id).references
+    if not references:
+        stop.key({})
+    for path in sorted(references, key=str):
+        match path:
+            case ("job", name, *_) if name not in JOB_NAMES:
+                yield f'"job" has no {quoted(name)}.{suggestion(str(name), JOB_NAMES)}'
+            case (name, *_) if name not in _VARIABLES:
+                yield (
+                    f"{quoted(name)} is not known here. The key is fixed when the Job starts, "
+                    'from "input", "context" and "job".'
+                )
