@@ -1,8 +1,7 @@
-"""A channel that sends nothing, and shorthands for posting events."""
+"""A channel that sends nothing, and a way to post events."""
 
 import pytest
 
-from tests.definition.kinds import level
 from waits.events.inbox import receive
 from waits.events.messages import register_message
 from waits.models import Message
@@ -63,24 +62,3 @@ def post(world):
         return response.json()
 
     return post
-
-
-def verdicts(run):
-    return [entry["verdict"] for entry in run.history("event")]
-
-
-def paid(payload=None, key="order-7", **more):
-    return {"event": "paid", "correlationId": key, "payload": payload, **more}
-
-
-def wait(id, event="paid", key="order-7", **fields):
-    node = {"id": id, "type": "WAIT_FOR_EVENT", "event": event, "timeout": "P1D"}
-    return node | {"onTimeout": "continue"} | ({"correlationId": key} if key else {}) | fields
-
-
-def loop(id, items, nodes, edges="", **fields):
-    return {"id": id, "type": "FOR_EACH", "items": items, **level(nodes, edges), **fields}
-
-
-def flow(nodes, edges="", **header):
-    return {"slug": "flow", **level(nodes, edges), **header}

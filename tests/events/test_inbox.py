@@ -3,7 +3,7 @@
 import pytest
 from django.db import connection, transaction
 
-from tests.events.conftest import flow, paid, verdicts, wait
+from tests.events.flows import flow, paid, verdicts, wait
 from tests.support.api import Api, refusal
 from waits.events.inbox import NewEvent, receive
 from waits.models import CommWaitPool, Event

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.definition.kinds import faults_of, only_fault
-from tests.events.conftest import flow, loop, verdicts, wait
+from tests.events.flows import flow, loop, verdicts, wait
 from waits.events.messages import Outbox, failure_event, set_provider_id, stage_event
 from waits.nodes.messages import STAGES
 from workflows.engine.effects import EffectError, Trouble
@@ -66,6 +66,14 @@ def test_a_machine_made_open_is_recorded_and_the_persons_click_ends_the_wait(wor
     channel.report(stage_event(message, "clicked"))
     assert (run.steps["ok"], verdicts(run)) == ("completed", ["machine_made", "counted"])
     assert run.history("event")[0]["reason"] == "Apple's privacy proxy"
+
+
+def test_a_report_with_an_outsize_id_is_stored_once(world, channel):
+    run = world.start(awaiting("opened"))
+    report = stage_event(channel.message(run, "mail"), "opened", id="<long>" * 100)
+    channel.report(report)
+    channel.report(report)
+    assert verdicts(run) == ["counted"]
 
 
 def test_count_machines_counts_a_machine_made_open(world, channel):

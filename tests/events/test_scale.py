@@ -7,7 +7,7 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from tests.events.conftest import flow, loop, paid, wait
+from tests.events.flows import flow, loop, paid, wait
 from waits.events import looks
 from waits.events.inbox import NewEvent, receive
 from waits.models import CommWaitPool, Event
@@ -78,28 +78,26 @@ def test_a_round_of_a_loop_reads_no_more_events_than_the_first(world, post, monk
 @pytest.mark.postgres
 def test_an_event_and_its_wait_that_commit_together_always_meet_once(world, transactional_db):
     """Each side looks right after its own commit, while the other may still be committing."""
-    rounds, a_commit = 1000, 1
+    rounds = 1000
     workflow, together = world.save(KEYED), threading.Barrier(2, timeout=30)
 
     def side(prepare, write, look):
         try:
-            for first in range(0, rounds, a_commit):
-                keys = [str(key) for key in range(first, first + a_commit)]
-                prepare(keys)
+            for key in map(str, range(rounds)):
+                prepare(key)
                 with transaction.atomic():
-                    write(keys)
+                    write(key)
                     together.wait()
                 look()
                 together.wait()
         finally:
             connection.close()
 
-    def start(keys):
-        for key in keys:
-            world.start(workflow, {"key": key}, work=False)
+    def start(key):
+        world.start(workflow, {"key": key}, work=False)
 
-    def emit(keys):
-        receive(world.workspace, "live", [NewEvent(event="paid", correlation_id=k) for k in keys])
+    def emit(key):
+        receive(world.workspace, "live", [NewEvent(event="paid", correlation_id=key)])
 
     with ThreadPoolExecutor(2) as pool:
         waiting = pool.submit(side, start, lambda _: take_turns(), looks.look_back)

@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from tests.definition.kinds import faults_of, only_fault, reader
-from tests.events.conftest import flow, loop, verdicts, wait
+from tests.events.flows import flow, loop, verdicts, wait
 from waits.events.messages import press_event, reply_event, stage_event
 from workflows.definition.checks import check_definition
 

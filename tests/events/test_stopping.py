@@ -3,7 +3,7 @@
 import pytest
 
 from tests.definition.kinds import only_fault
-from tests.events.conftest import flow, paid, verdicts
+from tests.events.flows import flow, paid, verdicts
 from waits.deadlines import expire_due
 from waits.models import CommWaitPool
 from workflows.engine.retrying import retry_job

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from tests.definition.kinds import faults_of, only_fault
-from tests.events.conftest import flow, loop, paid, verdicts, wait
+from tests.events.flows import flow, loop, paid, verdicts, wait
 from tests.support.api import refusal
 from waits.deadlines import expire_due
 from waits.ending import WaitEndedError, answering

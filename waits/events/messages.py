@@ -3,6 +3,8 @@
 A channel hands the events made here to `receive`, with its connection as the `source`.
 """
 
+import hashlib
+
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -120,11 +122,14 @@ def press_event(
 def _event(
     message: Message, stage: str, id: str | None, payload: Json, action: str | None = None
 ) -> NewEvent:
+    # An id that the inbox would refuse, such as a long Message-ID, must not cost the event.
+    if id and not _is_searchable(id):
+        id = hashlib.sha256(id.encode(errors="replace")).hexdigest()
     return NewEvent(
         event=stage,
         correlation_id=message.id,
         communication_type=message.communication_type,
         action=action,
         payload=payload,
-        id=id,
+        id=id or None,
     )
