@@ -4,6 +4,7 @@ from uuid import UUID
 
 from django.db import IntegrityError
 
+from workflows.definition.outcomes import ERROR
 from workflows.engine.jobs import locked_job, refuse_if_session_taken
 from workflows.engine.ledger import Ledger
 from workflows.engine.records import step_id_of
@@ -64,7 +65,7 @@ def _rewind(ledger: Ledger, job: Job, state: State) -> None:
                 continue
             step_id = step_id_of(job.id, node_id, index)
             step = steps.get(step_id)
-            if step is None or _is_news(step):
+            if step is None or _stands(job, step):
                 going_on.append(step_id)
                 continue
             state.ready.append((node_id, index))
@@ -81,6 +82,11 @@ def _rewind(ledger: Ledger, job: Job, state: State) -> None:
     Effect.objects.filter(job=job, id__in=going_on).update(withdrawn=False)
 
 
-def _is_news(step: Step) -> bool:
-    """A call was cut off after the Job had failed. A retry must first bring that to light."""
-    return step.pending and (step.error or {}).get("code") == "outcome_unknown"
+def _stands(job: Job, step: Step) -> bool:
+    """Whether a failure that no turn has taken in yet is to be taken in, rather than undone.
+
+    One with an `error` edge is an outcome like any other. A call that was cut off must come to
+    light before it is repeated.
+    """
+    handled = ERROR in job.definition.graph_of(step.node_id).labels(step.node_id)
+    return step.pending and (handled or step.error["code"] == "outcome_unknown")

@@ -1,0 +1,179 @@
+"""Random graphs, answered in random orders, against a simple reading of the flow rules."""
+
+import random
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from approvals.models import Decision
+from approvals.voting import cast_vote
+from waits.deadlines import expire_now
+from waits.ending import answering
+from waits.models import CommWaitPool
+from workflows.definition.checks import DefinitionError
+from workflows.engine import turns
+from workflows.engine.effects import Trouble
+from workflows.engine.retrying import retry_job
+
+# For each kind of node, how it may end and the labels that it then follows.
+ENDINGS = {
+    "SET": {"done": {""}},
+    "IF": {"true": {"true"}, "false": {"false"}},
+    "CALL": {"done": {""}, "flaky": {""}, "error": {"error"}},
+    "DELAY": {"timeout": {""}},
+    "WAIT_FOR_APPROVAL": {
+        "approve": {"approved", "answered"},
+        "reject": {"rejected", "answered"},
+        "timeout": {"timeout"},
+    },
+    "FIRST_OF": {"done": {""}},
+    "FOR_EACH": {"done": {""}},
+}
+WAITS = ["DELAY", "WAIT_FOR_APPROVAL"]
+ITEMS = 2
+
+
+class Scenario:
+    """A random definition, and the fate of each step in it, decided beforehand."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.ids = (f"n{number}" for number in count())
+        self.fates = {}
+        self.losers = set()
+        self.definition = {"slug": "random", **self.graph(depth=0)}
+
+    def graph(self, depth):
+        nodes, edges = [], []
+        for _ in range(self.random.randint(2, 7 - 2 * depth)):
+            kind = self.random.choice([k for k in ENDINGS if k != "FOR_EACH" or depth < 2])
+            node = self.node(kind, depth)
+            sources = [earlier for earlier in nodes if earlier["type"] != "FIRST_OF"]
+            for source in self.random.sample(sources, min(len(sources), self.random.randint(0, 2))):
+                labels = sorted(set().union(*ENDINGS[source["type"]].values()))
+                edges.append(self.edge(source, node, self.random.choice(labels)))
+            node["join"] = self.random.choice(["any", "any", "all"])
+            nodes.append(node)
+            if kind == "FIRST_OF":
+                rivals = [self.node(self.random.choice(WAITS), depth) for _ in range(2)]
+                nodes += rivals
+                edges += [self.edge(node, rival, "") for rival in rivals]
+        return {"nodes": nodes, "edges": edges}
+
+    def edge(self, source, target, label):
+        return {"from": source["id"], "to": target["id"], "label": label or None}
+
+    def node(self, kind, depth):
+        node = {"id": next(self.ids), "type": kind}
+        # A loop's items are its steps' places, so that a call can say where it stands.
+        place = "{{ item }}" if depth else ""
+        match kind:
+            case "SET":
+                node["values"] = {}
+            case "IF":
+                node["condition"] = self.random.choice([True, False])
+            case "CALL":
+                node["name"] = f"{node['id']}{place}"
+            case "DELAY":
+                node["duration"] = "P1D"
+            case "WAIT_FOR_APPROVAL":
+                node |= {"approvers": ["ops@example.com"], "timeout": "P1D"}
+            case "FOR_EACH":
+                node["items"] = [f"{place}/{position}" for position in range(ITEMS)]
+                node |= {"batchSize": self.random.randint(1, ITEMS), "allowWaits": True}
+                node |= self.graph(depth + 1)
+        return node
+
+    def expected(self, graph, index=()):
+        """The model: walk the nodes in order. Returns each step's final status."""
+        statuses, followed = {}, {}
+        for node in graph["nodes"]:
+            id, key = node["id"], (node["id"], *index)
+            into = [e for e in graph["edges"] if e["to"] == id]
+            out = [e for e in graph["edges"] if e["from"] == id]
+            taken = [(e["label"] or "") in followed[e["from"]] for e in into]
+            followed[id] = set()
+            if into and not (all if node.get("join") == "all" else any)(taken):
+                statuses[key] = "skipped"
+            elif key in self.losers:
+                statuses[key] = "cancelled"
+            else:
+                fate = self.fates[key] = self.fate(node, {e["label"] for e in out})
+                followed[id] = ENDINGS[node["type"]][fate]
+                statuses[key] = "failed" if fate == "error" else "completed"
+                if node["type"] == "FIRST_OF":
+                    self.losers.add((self.random.choice(out)["to"], *index))
+                for position in range(ITEMS if node["type"] == "FOR_EACH" else 0):
+                    statuses |= self.expected(node, (*index, position))
+        return statuses
+
+    def fate(self, node, labels):
+        if node["type"] == "IF":
+            return str(node["condition"]).lower()
+        fates = set(ENDINGS[node["type"]])
+        if node["type"] == "CALL":
+            # A flaky call fails the Job once, and works when the Job is retried.
+            fates.remove("flaky" if "error" in labels else "error")
+        if node["type"] == "WAIT_FOR_APPROVAL" and "timeout" not in labels:
+            fates.remove("timeout")
+        return self.random.choice(sorted(fates))
+
+
+def saved_scenario(world, seed):
+    """Saving refuses a `join: all` that can never run, so those become `any`."""
+    scenario = Scenario(seed)
+
+    def loosen(graph, ids):
+        for node in graph.get("nodes", ()):
+            if node["id"] in ids:
+                node["join"] = "any"
+            loosen(node, ids)
+
+    while True:
+        try:
+            return scenario, world.save(scenario.definition)
+        except DefinitionError as error:
+            if not all("can never run" in fault.message for fault in error.faults):
+                raise
+            loosen(scenario.definition, {fault.node for fault in error.faults})
+
+
+def answer(wait, fate):
+    if fate == "timeout":
+        expire_now(wait)
+    else:
+        with answering(wait) as (ledger, current):
+            cast_vote(ledger, current, "ops@example.com", Decision(fate), "", "link")
+
+
+@pytest.mark.parametrize("seed", [*range(30), 80, 236, 243])
+def test_each_node_runs_at_most_once_and_no_job_hangs(world, partner, monkeypatch, seed):
+    scenario, workflow = saved_scenario(world, seed)
+    expected = scenario.expected(scenario.definition)
+    monkeypatch.setattr(turns, "_STEPS_A_JOB", scenario.random.choice([1, 3, 250]))
+    calls = Counter()
+    for (id, *index), fate in scenario.fates.items():
+        if workflow.latest.definition.node(id).type == "CALL":
+            name = id + "".join(f"/{position}" for position in index)
+            partner.script[name] = [] if fate == "done" else [Trouble.PERMANENT]
+            calls[name] = 2 if fate == "flaky" else 1
+
+    run = world.start(workflow)
+    while run.status != "COMPLETED":
+        if run.status == "FAILED":
+            assert run.error["code"] == "partner_fault"
+            retry_job(run.job)
+        else:
+            waits = CommWaitPool.objects.filter(already_executed=False).order_by("node_id", "index")
+            winners = [w for w in waits if (w.node_id, *w.index) not in scenario.losers]
+            assert winners, "The Job hangs."
+            # Several answers may be stored before a turn takes any of them in.
+            for wait in scenario.random.sample(winners, scenario.random.randint(1, len(winners))):
+                answer(wait, scenario.fates[wait.node_id, *wait.index])
+        world.work()
+
+    steps = {key if isinstance(key, tuple) else (key,): status for key, status in run.steps.items()}
+    assert steps == expected
+    assert Counter(partner.calls) == calls
+    assert not CommWaitPool.objects.filter(already_executed=False).exists()
