@@ -4,6 +4,8 @@ from django.db import connection
 
 import ezflow.celery  # noqa: F401 (so that tasks are published to memory)
 
+pytest.register_assert_rewrite("tests.channels.contract")
+
 # One line for each module of fixtures.
 pytest_plugins = [
     "tests.support.calls",
