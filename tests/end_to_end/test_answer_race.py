@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import psycopg
 
-from tests.end_to_end.test_restarts import set_up, start
+from tests.end_to_end.calls import set_up, start
 from tests.support.http import HttpServer
 from tests.support.mail import links_in
 

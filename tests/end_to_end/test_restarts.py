@@ -11,6 +11,7 @@ from threading import Thread
 import psycopg
 from psycopg import sql
 
+from tests.end_to_end.calls import set_up, start
 from tests.support.installations import ROOT
 from tests.support.mail import BROWSER, FORM, links_in
 from tests.support.processes import wait_until
@@ -21,25 +22,6 @@ nodes:
   - {id: wait, type: WAIT_FOR_CALLBACK, recipients: [vendor@example.com], timeout: P1D, onTimeout: fail}
 """  # noqa: E501
 TIMER = 'slug: timer\nnodes: [{id: nap, type: DELAY, duration: "{{ input.until }}"}]'
-
-
-def set_up(stack, *definitions):
-    """Returns a live key."""
-    key = stack.cli_json("workspace", "create", "default", "--member", "ops@example.com")["liveKey"]
-    for source in definitions:
-        slug = re.search(r"^slug: (\S+)", source, re.MULTILINE)[1]
-        headers = {"Content-Type": "application/yaml"}
-        saved = stack.request(
-            "PUT", f"/api/v1/workflows/{slug}", key=key, body=source, headers=headers
-        )
-        assert saved.status == 201, saved.text
-    return key
-
-
-def start(stack, key, slug, **body):
-    started = stack.request("POST", f"/api/v1/workflows/{slug}/jobs", key=key, data=body)
-    assert started.status == 201, started.text
-    return started.json()["id"]
 
 
 @contextmanager
