@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.forms import AdminAuthenticationForm
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
-from django.urls import reverse
+from django.shortcuts import redirect
 
 from workflows.workspaces.access import may_administer
 
@@ -28,18 +27,13 @@ class MemberSite(admin.AdminSite):
     """Lets in owners and operators, so that a role needs no staff flag kept in step with it."""
 
     login_form = MemberLoginForm
+    login_template = "ezflow/console/login.html"
 
     def has_permission(self, request: HttpRequest) -> bool:
         return may_administer(request.user)
 
-    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
-        apps = super().get_app_list(request, app_label)
-        if (
-            settings.EZFLOW_MAILBOX
-            and getattr(request.user, "is_superuser", False)
-            and not app_label
-        ):
-            url = reverse("ezflow-mailbox")
-            page = {"name": "Mailbox", "object_name": "Mailbox", "admin_url": url}
-            apps.insert(0, {"name": "Mail", "app_label": "mail", "app_url": url, "models": [page]})
-        return apps
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        """The console is the front page. Django's own lists the accounts, for a superuser."""
+        if "all" in request.GET:
+            return super().index(request, extra_context)
+        return redirect("admin:ezflow_console_changelist")

@@ -9,14 +9,9 @@ from django.views.generic import RedirectView
 admin.site.site_header = admin.site.site_title = "EzFlow"
 admin.site.site_url = None
 
-login = LoginView.as_view(
-    template_name="admin/login.html",
-    extra_context={"title": "Log in", "site_header": "EzFlow", "site_title": "EzFlow"},
-)
-
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index"), name="home"),
-    path("login/", login, name="login"),
+    path("login/", LoginView.as_view(template_name="ezflow/console/login.html"), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("password/", PasswordChangeView.as_view(success_url=reverse_lazy("home"))),
     # Browsers ask for it unbidden, and would log a 404 on every page.

@@ -17,7 +17,7 @@ def paths(world):
 def test_the_operator_finds_the_mail_and_its_links(paths, admin_client):
     listing, message, html = map(admin_client.get, paths)
     approve, _ = links_for(OPS)
-    assert 'href="/mailbox/"' in admin_client.get("/admin/").text
+    assert 'href="/mailbox/"' in admin_client.get("/admin/", follow=True).text
     assert f'href="{paths[1]}"' in listing.text
     assert "Approval requested: Refund approval" in listing.text
     assert listing["Refresh"] == "5"
@@ -39,7 +39,7 @@ def test_nobody_else_may_look_not_even_an_owner(world, paths, client):
 def test_with_a_mail_server_there_is_no_mailbox(paths, admin_client, settings):
     settings.EZFLOW_MAILBOX = False
     assert {admin_client.get(path).status_code for path in paths} == {404}
-    assert "/mailbox/" not in admin_client.get("/admin/").text
+    assert "/mailbox/" not in admin_client.get("/admin/", follow=True).text
 
 
 def test_a_mail_that_cannot_be_decrypted_hides_no_other(world, paths, admin_client):

@@ -1,0 +1,61 @@
+"""A definition, and how far a Job has come in it, as the JSON that `graph.js` draws."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from workflows.definition.graph import Definition, Edge, Graph
+from workflows.definition.node import Container, Node
+
+# Where a node's steps stand differently, as in a loop, the first of these colours it.
+URGENCY = ("waiting", "running", "failed", "completed", "cancelled", "skipped")
+
+
+@dataclass
+class Progress:
+    """Of one node."""
+
+    # How many of its steps have each status.
+    counts: dict[str, int] = field(default_factory=dict)
+    # The labels of the edges that any of them followed.
+    labels: set[str] = field(default_factory=set)
+    # Where a click on it leads.
+    href: str = ""
+
+
+def describe_graph(
+    definition: Definition, progress: Mapping[str, Progress] | None = None
+) -> dict[str, Any]:
+    """Without `progress` it is a plain drawing. With it, a node that has none was not reached."""
+
+    def describe_level(graph: Graph) -> dict[str, Any]:
+        edges: Collection[Edge] = [edge for out in graph.outgoing.values() for edge in out]
+        return {
+            "nodes": [describe_node(node) for node in graph.nodes.values()],
+            "edges": [{**edge._asdict(), "state": _edge_state(edge, progress)} for edge in edges],
+        }
+
+    def describe_node(node: Node) -> dict[str, Any]:
+        reached = (progress or {}).get(node.id, Progress())
+        counts = {status: reached.counts[status] for status in URGENCY if status in reached.counts}
+        return {
+            "id": node.id,
+            "type": node.type,
+            "description": node.description,
+            "waits": node.waits,
+            "state": "plain" if progress is None else next(iter(counts), "unreached"),
+            "counts": counts,
+            "href": reached.href,
+            "body": describe_level(definition.body(node.id))
+            if isinstance(node, Container)
+            else None,
+        }
+
+    return describe_level(definition.graph)
+
+
+def _edge_state(edge: Edge, progress: Mapping[str, Progress] | None) -> str:
+    if progress is None:
+        return "plain"
+    source = progress.get(edge.source)
+    return "taken" if source and edge.label in source.labels else "untaken"

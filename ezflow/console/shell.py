@@ -1,0 +1,140 @@
+"""What every page shares: who is looking, at which workspace, and whether they may."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.contrib.admin import AdminSite
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import URLPattern, path, reverse
+from django.views.decorators.http import require_http_methods
+
+from workflows.errors import EzFlowError, ForbiddenError, NotFoundError
+from workflows.workspaces.access import ADMIN_ROLES, workspaces_of
+from workflows.workspaces.models import Role, Workspace
+
+OWNERS = (Role.OWNER,)
+READ = ("GET", "HEAD")
+READ_AND_POST = (*READ, "POST")
+
+
+class Section(NamedTuple):
+    """An entry of the navigation. `page` is also the id of its icon in `icons.svg`."""
+
+    page: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One request for a page of one workspace. A template knows it as `visit`."""
+
+    request: HttpRequest
+    site: AdminSite
+    workspace: Workspace
+    role: str
+    # Who did it, as history and versions record it.
+    actor: str
+    section: Section
+    sections: Collection[Section]
+
+    @property
+    def is_owner(self) -> bool:
+        return self.role == Role.OWNER
+
+    def url(self, page: str, *args: object) -> str:
+        return page_url(self.site, self.workspace, page, *args)
+
+    def render(self, template: str, context: Mapping[str, Any], status: int = 200) -> HttpResponse:
+        """`template` is a name under `ezflow/console/`."""
+        shown = {
+            "visit": self,
+            "workspaces": workspaces_of(self.request.user).order_by("slug"),
+            "has_mailbox": getattr(settings, "EZFLOW_MAILBOX", False),
+            **context,
+        }
+        return _render(self.request, self.site, template, shown, status)
+
+
+class Page(NamedTuple):
+    """`view(visit, **arguments of the route)` answers under `<workspace>/<route>`.
+
+    An `EzFlowError` that it raises becomes a page with that error's message and status.
+    """
+
+    route: str
+    view: Callable[..., HttpResponse]
+    name: str
+    methods: Collection[str] = READ
+    roles: Collection[str] = ADMIN_ROLES
+
+
+def page_url(site: AdminSite, workspace: Workspace, page: str, *args: object) -> str:
+    return reverse(f"admin:ezflow-{page}", args=[workspace.slug, *args], current_app=site.name)
+
+
+def mount(site: AdminSite, pages: Mapping[Section, Collection[Page]]) -> list[URLPattern]:
+    def guarded(page: Page, section: Section) -> Callable[..., HttpResponse]:
+        @require_http_methods(list(page.methods))
+        def view(request: HttpRequest, workspace: str, **arguments: Any) -> HttpResponse:
+            found = workspaces_of(request.user).filter(slug=workspace).first()
+            if found is None:
+                return _refusal(request, site, f"There is no workspace {workspace[:80]!r}.")
+            role, actor = _standing(request.user, found)
+            return _answer(
+                page, Visit(request, site, found, role, actor, section, pages), arguments
+            )
+
+        return view
+
+    def home(request: HttpRequest) -> HttpResponse:
+        first = workspaces_of(request.user).order_by("id").first()
+        if first is None:
+            hint = "The installation's operator makes one with: ezflow workspace create SLUG"
+            return _refusal(request, site, f"You own or operate no workspace yet. {hint}")
+        return redirect(page_url(site, first, "overview"))
+
+    return [
+        # Under the name that the admin's index links to.
+        path("", site.admin_view(home), name="ezflow_console_changelist"),
+        *(
+            path(
+                f"<slug:workspace>/{page.route}",
+                site.admin_view(guarded(page, section)),
+                name=f"ezflow-{page.name}",
+            )
+            for section, members in pages.items()
+            for page in members
+        ),
+    ]
+
+
+def _standing(user: Any, workspace: Workspace) -> tuple[str, str]:
+    member = workspace.members.filter(user=user).first()
+    actor = member.email if member else user.get_username()
+    if member is None or getattr(user, "is_superuser", False):
+        return Role.OWNER, actor
+    return member.role, actor
+
+
+def _answer(page: Page, visit: Visit, arguments: Mapping[str, Any]) -> HttpResponse:
+    try:
+        if visit.role not in page.roles:
+            raise ForbiddenError("owners_only", f"Only an owner of {visit.workspace} may do this.")
+        return page.view(visit, **arguments)
+    except EzFlowError as error:
+        title = "Not found" if isinstance(error, NotFoundError) else "That can't be done"
+        return visit.render("refusal.html", {"title": title, "why": error.message}, error.status)
+
+
+def _refusal(request: HttpRequest, site: AdminSite, why: str) -> HttpResponse:
+    return _render(request, site, "refusal.html", {"title": "Not found", "why": why}, 404)
+
+
+def _render(
+    request: HttpRequest, site: AdminSite, template: str, context: Mapping[str, Any], status: int
+) -> HttpResponse:
+    request.current_app = site.name
+    return render(request, f"ezflow/console/{template}", context, status=status)
