@@ -10,5 +10,5 @@ class ApprovalsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        for module in ("nodes", "by_mail"):
+        for module in ("nodes", "chasing", "by_mail"):
             import_module(f"approvals.{module}")

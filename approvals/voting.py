@@ -1,13 +1,22 @@
 """The rules for casting a vote, whichever route it comes by."""
 
+from approvals.kinds import panel_of, votes_on, voting_kind, with_decisions
 from approvals.models import Decision, Vote
-from approvals.nodes.approval import APPROVED, REJECTED, WaitForApproval
+from approvals.nodes.base import APPROVED, REJECTED
 from waits.ending import Outcome, end_waits
-from waits.links.recipients import mark_answered
 from waits.links.tokens import scrub
-from waits.models import CommWaitPool
+from waits.models import CommWaitPool, Recipient
+from waits.people import (
+    NoSayError,
+    Reason,
+    add_recipients,
+    awaited_seat,
+    mark_answered,
+    recipients_of,
+)
+from waits.person import Person
 from workflows.definition.outcomes import Done
-from workflows.definition.values import Json, format_time
+from workflows.definition.values import Json
 from workflows.engine.ledger import Ledger
 from workflows.errors import InvalidError
 
@@ -28,26 +37,58 @@ def clean_comment(comment: Json) -> str:
 
 
 def cast_vote(
-    ledger: Ledger, wait: CommWaitPool, person: str, decision: Decision, comment: str, route: str
+    ledger: Ledger,
+    wait: CommWaitPool,
+    person: Person,
+    decision: Decision,
+    route: str,
+    comment: str = "",
 ) -> Vote:
-    """Call it under `answering`. `NotFoundError` says that `person` has no say, or has had it."""
-    vote = Vote(wait=wait, person=person, decision=decision, route=route, decided_at=ledger.now)
-    vote.comment = comment = clean_comment(comment)
-    mark_answered(ledger, wait, person)
-    ledger.add(vote)
+    """Call it under `answering`. `NoSayError` says why `person` may not vote."""
+    comment, seat = clean_comment(comment), _seat(ledger, wait, person)
+    mark_answered(ledger, seat)
+    earlier = votes_on(wait)
+    vote = Vote(
+        wait=wait,
+        position=len(earlier),
+        person=str(seat),
+        account=seat.account,
+        decision=decision,
+        route=route,
+        decided_at=ledger.now,
+    )
+    vote.comment, vote.name = comment, person.name or _name_on_panel(wait, person)
+    vote.save(force_insert=True)
     detail = {"decision": decision.value, "comment": comment, "route": route}
-    ledger.note(wait.job, "vote_cast", wait, actor=person, **detail)
-    end_waits(ledger, [(wait, _settled_by(vote))], Outcome.ANSWERED)
+    ledger.note(wait.job, "vote_cast", wait, actor=vote.person, **detail)
+    _count(ledger, wait, [*earlier, vote])
     return vote
 
 
-def _settled_by(vote: Vote) -> Done:
-    approved = vote.decision == Decision.APPROVE
-    output = WaitForApproval.answered(
-        approved=approved,
-        decision=str(vote.decision),
-        respondent=vote.person,
-        comment=vote.comment,
-        decidedAt=format_time(vote.decided_at),
-    )
-    return Done(output, tuple(sorted((APPROVED if approved else REJECTED).labels)))
+def _seat(ledger: Ledger, wait: CommWaitPool, person: Person) -> Recipient:
+    panel, recipients = panel_of(wait), recipients_of(ledger, wait)
+    if panel.bars(person):
+        raise NoSayError("excluded", f"{person} is excluded from deciding this.")
+    # Without an account, there is no telling that they are not excluded, or have not voted.
+    walks_in = panel.open_to_all and person.account
+    if walks_in and not any(person.is_same(recipient.person) for recipient in recipients):
+        recipients = add_recipients(ledger, wait, [person], Reason.CHANNEL)
+        ledger.flush()
+    return awaited_seat(person, recipients)
+
+
+def _name_on_panel(wait: CommWaitPool, person: Person) -> str:
+    return next((known.name for known in panel_of(wait).everyone if known.is_same(person)), "")
+
+
+def _count(ledger: Ledger, wait: CommWaitPool, votes: list[Vote]) -> None:
+    """A rejection ends the wait, so every vote before the last is an approval."""
+    kind, last = voting_kind(wait), votes[-1]
+    if last.approves and len(votes) < panel_of(wait).quorum:
+        kind.voted(ledger, wait, votes)
+        return
+    labels = (APPROVED if last.approves else REJECTED).labels
+    ending = Done(kind.output(wait, last), tuple(sorted(labels)))
+    if wait.data["listsDecisions"]:
+        ending = with_decisions(ending, votes)
+    end_waits(ledger, [(wait, ending)], Outcome.ANSWERED)

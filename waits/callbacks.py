@@ -7,9 +7,11 @@ from waits.ending import Outcome, answering, end_waits
 from waits.kinds import register_wait_kind
 from waits.links.asking import AskingWait, Button
 from waits.links.kinds import Page, register_link_kind
-from waits.links.recipients import RecipientLink, mark_answered
+from waits.links.recipients import RecipientLink
 from waits.models import CommWaitPool, Link, Recipient
 from waits.nodes.callback import CALLBACK, CALLBACK_REQUEST, WaitForCallback
+from waits.people import Occasion, Reason, add_recipients, mark_answered
+from waits.person import Person
 from workflows.definition.outcomes import Call, Done, RetryPolicy
 from workflows.definition.values import Json, format_time
 from workflows.engine.ledger import Ledger
@@ -28,7 +30,8 @@ class CallbackWait(AskingWait):
     buttons = (Button("Confirm"),)
 
     def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
-        super().opened(ledger, wait)
+        asked = add_recipients(ledger, wait, map(Person, wait.data["recipients"]), Reason.LISTED)
+        self.ask(ledger, wait, asked, Occasion.START)
         if owed := wait.data.get("call"):
             retry = RetryPolicy(**owed.pop("retry"))
             ledger.queue(
@@ -61,7 +64,7 @@ class CallbackLink(RecipientLink):
     def act(self, link: Link, target: Recipient, answer: Json) -> Page:
         receipt = self.receipt(link, target)
         with answering(target.wait) as (ledger, wait):
-            mark_answered(ledger, wait, target.address)
+            mark_answered(ledger, target)
             answer_callback(ledger, wait, answer, target.address)
         return receipt
 

@@ -27,6 +27,9 @@ class WaitKind:
             return Failed(**stored)
         return Done(stored["output"], tuple(stored["labels"]))
 
+    def extended(self, ledger: Ledger, wait: CommWaitPool) -> None:
+        """Its `closes_at` has been moved."""
+
     def ended(self, ledger: Ledger, wait: CommWaitPool, ending: Ending | str) -> None:
         """`ending` is how its step ends or, if the wait was withdrawn, the reason."""
 

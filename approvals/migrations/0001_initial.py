@@ -25,7 +25,10 @@ class Migration(migrations.Migration):
                         serialize=False,
                     ),
                 ),
+                ("position", models.PositiveSmallIntegerField()),
                 ("person", models.CharField(max_length=255)),
+                ("account", models.CharField(blank=True, max_length=64)),
+                ("sealed_name", workflows.sealing.SealedField(null=True)),
                 (
                     "decision",
                     models.CharField(

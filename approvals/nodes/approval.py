@@ -1,25 +1,31 @@
-from waits.nodes.asking import Addresses, AskingNode
-from workflows.definition.node import Route, StepRun
-from workflows.definition.outcomes import UNLABELLED, Pause
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from approvals.nodes.base import MAX_EXCLUDED, ApprovalNode, Escalation
+from waits.nodes.asking import Addresses, AskingNode, require_mailable
+from workflows.definition.fields import Address, ListOf, Templated
+from workflows.definition.node import StepRun
+from workflows.definition.outcomes import Pause
 from workflows.definition.registry import register_node
+from workflows.definition.timing import When
 from workflows.definition.values import Json
 
 APPROVAL = "approval"
 
-APPROVED = Route(frozenset({"approved", "answered", UNLABELLED}))
-REJECTED = Route(
-    frozenset({"rejected", "answered", UNLABELLED}),
-    setback="a rejection",
-    told_by=frozenset({"approved", "decision"}),
-    fixes=('label the edge "approved" (or "answered", for either decision)',),
-)
+
+class MailEscalation(Escalation):
+    to: Addresses
 
 
 @register_node("WAIT_FOR_APPROVAL")
-class WaitForApproval(AskingNode):
-    """Mails each approver a link to approve and one to reject. The first decision wins."""
+class WaitForApproval(ApprovalNode, AskingNode):
+    """Mails each approver a link to approve and one to reject."""
 
     approvers: Addresses
+    exclude: Templated[Annotated[ListOf[Templated[Address]], Field(max_length=MAX_EXCLUDED)]] = []
+    escalate: MailEscalation | None = None
 
     mode = "approval"
     outputs = (
@@ -27,11 +33,14 @@ class WaitForApproval(AskingNode):
         *("approved", "decision", "respondent", "comment", "decidedAt"),
     )
 
-    def answered_routes(self) -> list[Route]:
-        return [APPROVED, REJECTED]
+    def time_allowed(self) -> When:
+        return self.timeout
 
     def unanswered(self) -> dict[str, Json]:
         return super().unanswered() | {"approved": False}
 
     def run(self, run: StepRun) -> Pause:
-        return self.ask(run, APPROVAL, self.approvers)
+        panel = self.panel()
+        require_mailable(run, map(str, (*panel.approvers, *panel.reserves)))
+        pause = self.pause(run, APPROVAL)
+        return replace(pause, data=pause.data | self.rules(run, pause.deadline))

@@ -1,8 +1,9 @@
 """Waits that ask people by mail: sending each their links, and keeping track of delivery."""
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import cast
 from uuid import UUID
 
@@ -10,21 +11,28 @@ from django.db.models import Q
 from django.template.loader import render_to_string
 
 from waits.ending import Outcome, end_waits, open_waits
-from waits.kinds import WaitKind, wait_kind
+from waits.kinds import wait_kind
 from waits.links.kinds import mint_link
 from waits.links.recipients import awaited, question_for
 from waits.mail.composing import Mail
 from waits.mail.sender import send_own_mail
 from waits.models import CommWaitPool, Recipient
+from waits.people import Occasion, PeopleWait
+from waits.person import Person
+from workflows.definition.fields import parse_address
 from workflows.definition.outcomes import Call, Failed, RetryPolicy
-from workflows.definition.values import Json, format_time
+from workflows.definition.values import Json
 from workflows.engine.effects import EffectKind, register_effect
 from workflows.engine.ledger import Ledger
+from workflows.errors import InvalidError
+from workflows.ids import new_id
 from workflows.models import Effect
+from workflows.workspaces.recipients import refusal_to_mail
 
 LINK_MAIL = "link_mail"
 
 Delivery = Recipient.Delivery
+_UNSENT = (Delivery.PENDING, Delivery.RETRYING)
 
 
 @dataclass(frozen=True)
@@ -33,10 +41,8 @@ class Button:
     action: str = ""
 
 
-class AskingWait(WaitKind):
+class AskingWait(PeopleWait):
     """The wait of an `AskingNode`. Its links are of the link kind that has the same name."""
-
-    has_effects = True
 
     # Begins the subject.
     headline: str
@@ -44,54 +50,73 @@ class AskingWait(WaitKind):
     asks: str
     buttons: tuple[Button, ...]
 
-    def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
-        ask(ledger, wait, wait.data["recipients"])
+    def ask(
+        self,
+        ledger: Ledger,
+        wait: CommWaitPool,
+        recipients: Sequence[Recipient],
+        occasion: Occasion,
+    ) -> None:
+        retry = RetryPolicy(**wait.data["retry"])
+        for recipient in recipients:
+            request = {"recipient": str(recipient.id), "occasion": occasion.value}
+            if occasion is Occasion.REMINDER:
+                # Their first mail is still on its way, and keeps its own count of attempts.
+                if recipient.delivery in _UNSENT:
+                    continue
+                request["unlessSentSince"] = ledger.now.isoformat()
+            recipient.latest_mail = new_id()
+            if not recipient._state.adding:
+                recipient.save(update_fields=["latest_mail"])
+            ledger.queue(wait.job, wait, Call(LINK_MAIL, request, retry), key=recipient.latest_mail)
+
+    def identify(self, wait: CommWaitPool, text: str) -> Person:
+        try:
+            address = parse_address(text)
+        except ValueError as error:
+            raise InvalidError("invalid_address", str(error)) from None
+        _require_mailable(wait.workspace_id, address)
+        return Person(address)
 
     def answers_needed(self, wait: CommWaitPool) -> int:
         return 1
 
     def delivery_failure(self, wait: CommWaitPool) -> str:
-        unreached = wait.recipients.filter(delivery=Delivery.FAILED).order_by("address")
+        unreached = wait.recipients.filter(delivery=Delivery.FAILED, may_answer=True).order_by(
+            "address"
+        )
         causes = " ".join(f"{recipient.address}: {recipient.error}" for recipient in unreached)
         return f"Too few people could be reached for an answer. {causes}"
 
-    def describe(self, waits: Sequence[CommWaitPool]) -> Mapping[UUID, dict[str, Json]]:
-        ended = {wait.id for wait in waits if wait.already_executed}
-        shown: dict[UUID, dict[str, Json]] = {wait.id: {"recipients": []} for wait in waits}
-        for recipient in Recipient.objects.filter(wait__in=waits).order_by("address"):
-            entry = _describe(recipient, wait_ended=recipient.wait_id in ended)
-            shown[recipient.wait_id]["recipients"].append(entry)
-        return shown
+    def describe_recipient(self, recipient: Recipient) -> dict[str, Json]:
+        needless = recipient.wait.already_executed or not recipient.may_answer
+        dropped = needless and recipient.delivery in _UNSENT
+        return super().describe_recipient(recipient) | {
+            "delivery": "dropped" if dropped else recipient.delivery,
+            "attempts": recipient.attempts,
+            "error": recipient.error,
+        }
 
 
-def _describe(recipient: Recipient, *, wait_ended: bool) -> dict[str, Json]:
-    unsent = recipient.delivery in (Delivery.PENDING, Delivery.RETRYING)
-    return {
-        "address": recipient.address,
-        "delivery": "dropped" if unsent and wait_ended else recipient.delivery,
-        "attempts": recipient.attempts,
-        "error": recipient.error,
-        "answeredAt": recipient.answered_at and format_time(recipient.answered_at),
-    }
-
-
-def ask(ledger: Ledger, wait: CommWaitPool, addresses: Iterable[str]) -> None:
-    """Add recipients, who have passed the recipient rule, and owe each a mail."""
-    retry = RetryPolicy(**wait.data["retry"])
-    for address in addresses:
-        recipient = Recipient(wait=wait, address=address)
-        ledger.add(recipient)
-        ledger.queue(wait.job, wait, Call(LINK_MAIL, {"recipient": str(recipient.id)}, retry))
+def _require_mailable(workspace_id: int, address: str) -> None:
+    if refusal := refusal_to_mail(workspace_id, address):
+        raise InvalidError("recipient_not_allowed", refusal)
 
 
 class LinkMail(EffectKind):
     """One mail to one recipient. It settles its step only when too few can be reached."""
 
     def perform(self, effect: Effect) -> bool:
-        recipient = awaited(id=effect.request["recipient"])
-        if recipient is not None:
-            send_own_mail(_write(effect, recipient), effect.job_id)
-        return recipient is not None
+        request = effect.request
+        recipient = awaited(id=request["recipient"], latest_mail=effect.id)
+        since = request.get("unlessSentSince")
+        if not recipient or (since and not recipient.asked_before(datetime.fromisoformat(since))):
+            return False
+        if request["occasion"] != Occasion.START:
+            # They may have left the workspace since the wait began.
+            _require_mailable(effect.workspace_id, recipient.address)
+        send_own_mail(_write(effect, recipient), effect.job_id)
+        return True
 
     def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
         if result:
@@ -142,9 +167,11 @@ def _record(
     # Someone who has one mail stays reached, whatever becomes of a later one.
     if recipient.delivery != Delivery.SENT:
         recipient.delivery = delivery
+    if delivery == Delivery.SENT:
+        recipient.sent_at = ledger.now
     recipient.attempts += 1
     recipient.error = error and error.message
-    recipient.save(update_fields=["delivery", "attempts", "sealed_error"])
+    recipient.save(update_fields=["delivery", "sent_at", "attempts", "sealed_error"])
     detail = {"to": recipient.address, "attempt": effect.attempt, **(vars(error) if error else {})}
     ledger.note(effect.job, what, effect, **detail)
     return recipient

@@ -7,9 +7,7 @@ from zoneinfo import ZoneInfo
 
 from waits.ending import answerable
 from waits.links.kinds import LinkKind, Page
-from waits.models import CommWaitPool, Link, Recipient
-from workflows.engine.ledger import Ledger
-from workflows.errors import NotFoundError
+from waits.models import Link, Recipient
 from workflows.workspaces.models import Mode
 
 # Control characters, and those that would make text read in another order than it has.
@@ -21,13 +19,6 @@ def awaited(**which: Any) -> Recipient | None:
     recipients = Recipient.objects.filter(may_answer=True, wait__in=answerable(), **which)
     recipients = recipients.select_related("wait__job", "wait__workspace")
     return recipients.defer("wait__job__sealed_start").first()
-
-
-def mark_answered(ledger: Ledger, wait: CommWaitPool, address: str) -> None:
-    """Use up that person's say, and with it their links."""
-    unanswered = wait.recipients.filter(address=address, may_answer=True)
-    if not unanswered.update(may_answer=False, answered_at=ledger.now):
-        raise NotFoundError("not_asked", f"No answer is awaited from {address}.")
 
 
 def question_for(recipient: Recipient) -> dict[str, Any]:

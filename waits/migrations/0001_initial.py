@@ -262,9 +262,25 @@ class Migration(migrations.Migration):
                         serialize=False,
                     ),
                 ),
-                ("address", models.EmailField(max_length=254)),
+                ("address", models.EmailField(blank=True, max_length=254)),
+                ("account", models.CharField(blank=True, max_length=64)),
+                (
+                    "reason",
+                    models.CharField(
+                        choices=[
+                            ("listed", "Listed"),
+                            ("escalation", "Escalation"),
+                            ("reassignment", "Reassignment"),
+                            ("channel", "Channel"),
+                        ],
+                        default="listed",
+                        max_length=12,
+                    ),
+                ),
+                ("asked_at", models.DateTimeField()),
                 ("may_answer", models.BooleanField(default=True)),
                 ("answered_at", models.DateTimeField(null=True)),
+                ("replaced_by", models.CharField(blank=True, max_length=254)),
                 (
                     "delivery",
                     models.CharField(
@@ -279,11 +295,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("attempts", models.PositiveIntegerField(default=0)),
+                ("sent_at", models.DateTimeField(null=True)),
+                ("latest_mail", models.UUIDField(null=True)),
                 ("sealed_error", workflows.sealing.SealedField(null=True)),
                 (
                     "wait",
                     models.ForeignKey(
-                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="recipients",
                         to="ezflow_waits.commwaitpool",
@@ -400,10 +417,29 @@ class Migration(migrations.Migration):
                 name="ezflow_message_provider",
             ),
         ),
+        migrations.AddIndex(
+            model_name="recipient",
+            index=models.Index(
+                models.F("address"),
+                models.F("asked_at"),
+                condition=models.Q(("may_answer", True)),
+                name="ezflow_inbox",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="recipient",
             constraint=models.UniqueConstraint(
-                models.F("wait"), models.F("address"), name="ezflow_recipient_once"
+                condition=models.Q(("replaced_by", ""), models.Q(("address", ""), _negated=True)),
+                fields=("wait", "address"),
+                name="ezflow_recipient_address_once",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="recipient",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("replaced_by", ""), models.Q(("account", ""), _negated=True)),
+                fields=("wait", "account"),
+                name="ezflow_recipient_account_once",
             ),
         ),
     ]

@@ -1,6 +1,10 @@
+from datetime import datetime
+
 from django.db import models
+from django.db.models import Q
 
 from waits.models.pool import CommWaitPool
+from waits.person import Person
 from workflows.ids import new_id
 from workflows.models import Job
 from workflows.sealing import SealedField, opened
@@ -8,7 +12,14 @@ from workflows.workspaces.models import Workspace
 
 
 class Recipient(models.Model):
-    """A person whom a wait asks by mail."""
+    """A person whom a wait asks."""
+
+    class Reason(models.TextChoices):
+        LISTED = "listed"
+        ESCALATION = "escalation"
+        REASSIGNMENT = "reassignment"
+        # Not named, but answered a question that was put to a whole channel.
+        CHANNEL = "channel"
 
     class Delivery(models.TextChoices):
         PENDING = "pending"
@@ -17,25 +28,49 @@ class Recipient(models.Model):
         FAILED = "failed"
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
-    wait = models.ForeignKey(
-        CommWaitPool, models.CASCADE, related_name="recipients", db_index=False
-    )
-    address = models.EmailField()
+    wait = models.ForeignKey(CommWaitPool, models.CASCADE, related_name="recipients")
+    address = models.EmailField(blank=True)
+    account = models.CharField(max_length=64, blank=True)
+    reason = models.CharField(max_length=12, choices=Reason, default=Reason.LISTED)
+    asked_at = models.DateTimeField()
     # Their links are good while this holds and the wait is open.
     may_answer = models.BooleanField(default=True)
     answered_at = models.DateTimeField(null=True)
+    # Who took their place. Asked again, they get a new row, so their old links stay dead.
+    replaced_by = models.CharField(max_length=254, blank=True)
 
     delivery = models.CharField(max_length=8, choices=Delivery, default=Delivery.PENDING)
     attempts = models.PositiveIntegerField(default=0)
+    sent_at = models.DateTimeField(null=True)
+    # The effect of the newest mail, which makes those still unsent needless.
+    latest_mail = models.UUIDField(null=True)
     # Why the last attempt failed.
     sealed_error = SealedField()
     error = opened(sealed_error)
 
     class Meta:
-        constraints = [models.UniqueConstraint("wait", "address", name="ezflow_recipient_once")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["wait", name],
+                condition=Q(replaced_by="") & ~Q(**{name: ""}),
+                name=f"ezflow_recipient_{name}_once",
+            )
+            for name in ("address", "account")
+        ]
+        indexes = [
+            models.Index("address", "asked_at", name="ezflow_inbox", condition=Q(may_answer=True))
+        ]
 
     def __str__(self) -> str:
-        return self.address
+        return str(self.person)
+
+    @property
+    def person(self) -> Person:
+        return Person(self.address, self.account)
+
+    def asked_before(self, moment: datetime) -> bool:
+        """Whether they have heard nothing from then on."""
+        return (self.sent_at or self.asked_at) < moment
 
 
 class Link(models.Model):

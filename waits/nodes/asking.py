@@ -39,15 +39,17 @@ class AskingNode(AnswerWait):
     def unanswered(self) -> dict[str, Json]:
         return {"resumed": False, "timedOut": True, "mode": self.mode}
 
-    def ask(self, run: StepRun, kind: str, addresses: Iterable[str]) -> Pause:
-        recipients = list(dict.fromkeys(addresses))
-        if refusals := list(filter(None, map(run.directory.refusal_to_mail, recipients))):
-            raise InvalidError("recipient_not_allowed", " ".join(refusals))
+    def pause(self, run: StepRun, kind: str, **data: Json) -> Pause:
         deadline = self.deadline(self.timeout, run)
         retry = self.retry.policy() if self.retry else _patience(deadline - run.now)
-        data = {"recipients": recipients, "message": self.message, "retry": vars(retry)}
+        data |= {"message": self.message, "retry": vars(retry)}
         at_deadline = self.at_deadline(run, self.unanswered())
         return Pause(kind, deadline, at_deadline, data, communication_type="email", event=kind)
+
+
+def require_mailable(run: StepRun, addresses: Iterable[str]) -> None:
+    if refusals := list(filter(None, map(run.directory.refusal_to_mail, addresses))):
+        raise InvalidError("recipient_not_allowed", " ".join(refusals))
 
 
 def _patience(wait: timedelta) -> RetryPolicy:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
-from waits.nodes.asking import Addresses, AskingNode
+from waits.nodes.asking import Addresses, AskingNode, require_mailable
 from workflows.definition.fields import Locals
 from workflows.definition.graph import Graph
 from workflows.definition.node import Node, Remark, Route, StepRun
@@ -56,7 +56,9 @@ class WaitForCallback(AskingNode):
     def run(self, run: StepRun) -> Pause:
         if self.request is None and self.recipients is None:
             raise InvalidError("invalid_value", "recipients: Expected addresses, not null.")
-        pause = self.ask(run, CALLBACK, self.recipients or ())
+        recipients = list(dict.fromkeys(self.recipients or ()))
+        require_mailable(run, recipients)
+        pause = self.pause(run, CALLBACK, recipients=recipients)
         if self.request is None:
             return pause
         return replace(

@@ -1,0 +1,57 @@
+"""Reminders and escalation: effects that fall due later, and are dropped if the wait ends first."""
+
+from datetime import datetime
+
+from approvals.kinds import ESCALATION, REMINDER, reserves_to_come, voting_kind
+from waits.ending import open_waits
+from waits.models import CommWaitPool
+from waits.people import Occasion, Reason, add_recipients, recipients_of
+from workflows.definition.outcomes import Failed
+from workflows.definition.values import Json
+from workflows.engine.effects import EffectKind, register_effect
+from workflows.engine.ledger import Ledger
+from workflows.models import Effect
+
+
+class _Alarm(EffectKind):
+    """Does nothing outside. Its work is to queue, under the lock, the effects that do."""
+
+    def perform(self, effect: Effect) -> Json:
+        # Read here, so that it is put off, not lost, while its key is missing.
+        return effect.request
+
+    def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
+        for wait in open_waits(ledger, CommWaitPool.objects.filter(id=result["wait"])):
+            if wait.job.is_live and wait.takes_answers_at(ledger.now):
+                self.ring(ledger, wait, datetime.fromisoformat(result["at"]))
+
+    def failed(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
+        """Its worker was lost, and had nothing to do."""
+        self.succeeded(ledger, effect, effect.request)
+
+    def ring(self, ledger: Ledger, wait: CommWaitPool, at: datetime) -> None:
+        raise NotImplementedError
+
+
+class Reminder(_Alarm):
+    def ring(self, ledger: Ledger, wait: CommWaitPool, at: datetime) -> None:
+        # After an outage only the latest counts.
+        if any(at < datetime.fromisoformat(other) <= ledger.now for other in wait.data["remindAt"]):
+            return
+        kind = voting_kind(wait)
+        silent = [r for r in recipients_of(ledger, wait) if r.may_answer and r.asked_before(at)]
+        if silent or kind.is_open_to_all(wait):
+            ledger.note(wait.job, "reminder_due", wait, to=list(map(str, silent)))
+            kind.ask(ledger, wait, silent, Occasion.REMINDER)
+
+
+class Escalation(_Alarm):
+    def ring(self, ledger: Ledger, wait: CommWaitPool, at: datetime) -> None:
+        if people := reserves_to_come(wait, recipients_of(ledger, wait)):
+            ledger.note(wait.job, "wait_escalated", wait, to=list(map(str, people)))
+            added = add_recipients(ledger, wait, people, Reason.ESCALATION)
+            voting_kind(wait).ask(ledger, wait, added, Occasion.ESCALATION)
+
+
+register_effect(REMINDER, Reminder())
+register_effect(ESCALATION, Escalation())

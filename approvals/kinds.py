@@ -1,0 +1,121 @@
+"""The wait of an `ApprovalNode`. A kind adds how people are asked and how its output is worded."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import cast
+
+from approvals.models import Vote
+from approvals.panel import Panel, others
+from waits.ending import Outcome, end_waits
+from waits.kinds import wait_kind
+from waits.models import CommWaitPool, Recipient
+from waits.people import Occasion, PeopleWait, Reason, add_recipients
+from waits.person import Person
+from workflows.definition.outcomes import Call, Done, Ending, Failed, RetryPolicy
+from workflows.definition.values import Json, format_time
+from workflows.engine.ledger import Ledger
+from workflows.errors import ConflictError, InvalidError
+
+REMINDER = "approval_reminder"
+ESCALATION = "approval_escalation"
+
+
+class VotingWait(PeopleWait):
+    """Implement `ask`, `identify` and `output`. Also see `voted`, `extended` and `ended`."""
+
+    def output(self, wait: CommWaitPool, vote: Vote) -> dict[str, Json]:
+        """The step's output, from the vote that settled it. `decisions` is added to it."""
+        raise NotImplementedError
+
+    def voted(self, ledger: Ledger, wait: CommWaitPool, votes: Sequence[Vote]) -> None:
+        """The last of `votes` was just cast, and the wait goes on."""
+
+    def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
+        """A kind that must look people up queues that instead, and then calls `begin_with`."""
+        self._begin(ledger, wait)
+
+    def begin_with(
+        self, ledger: Ledger, wait: CommWaitPool, found: Mapping[Person, Person]
+    ) -> None:
+        """`found` says who those in `panel_of(wait).everyone` are. This may fail the step."""
+        panel = panel_of(wait).sifted(found)
+        wait.data |= {"panel": panel.as_json()}
+        wait.save(update_fields=["sealed_data"])
+        try:
+            panel.check_reachable(escalates_in_time=_escalates_in_time(wait))
+        except InvalidError as error:
+            end_waits(ledger, [(wait, Failed(error.code, error.message))], Outcome.FAILED)
+        else:
+            self._begin(ledger, wait)
+
+    def _begin(self, ledger: Ledger, wait: CommWaitPool) -> None:
+        data = wait.data
+        approvers = Panel.from_json(data["panel"]).approvers
+        asked = add_recipients(ledger, wait, approvers, Reason.LISTED)
+        self.ask(ledger, wait, asked, Occasion.START)
+        # Also those past the deadline, which may yet be extended.
+        for kind, at in [
+            *((REMINDER, at) for at in data["remindAt"]),
+            (ESCALATION, data["escalateAt"]),
+        ]:
+            if at:
+                call = Call(kind, {"wait": str(wait.id), "at": at}, RetryPolicy(attempts=1))
+                ledger.queue(wait.job, wait, call, due_at=datetime.fromisoformat(at))
+
+    def is_open_to_all(self, wait: CommWaitPool) -> bool:
+        return panel_of(wait).open_to_all
+
+    def check_newcomer(self, wait: CommWaitPool, person: Person) -> None:
+        panel, recipients = panel_of(wait), list(wait.recipients.all())
+        if panel.bars(person):
+            raise ConflictError("excluded", f"{person} is excluded from deciding this.")
+        seats = sum(not recipient.replaced_by for recipient in recipients)
+        to_come = others(reserves_to_come(wait, recipients), than=[person])
+        if not panel.open_to_all and seats + len(to_come) < panel.quorum:
+            message = f"The quorum of {panel.quorum} already counts on {person}, by escalation."
+            raise ConflictError("quorum_unreachable", message)
+
+    def at_deadline(self, wait: CommWaitPool) -> Ending:
+        ending = super().at_deadline(wait)
+        if isinstance(ending, Done) and wait.data["listsDecisions"]:
+            return with_decisions(ending, votes_on(wait))
+        return ending
+
+
+def voting_kind(wait: CommWaitPool) -> VotingWait:
+    return cast(VotingWait, wait_kind(wait.kind))
+
+
+def panel_of(wait: CommWaitPool) -> Panel:
+    return Panel.from_json(wait.data["panel"])
+
+
+def votes_on(wait: CommWaitPool) -> list[Vote]:
+    return list(Vote.objects.filter(wait=wait).order_by("position"))
+
+
+def reserves_to_come(wait: CommWaitPool, recipients: Iterable[Recipient]) -> tuple[Person, ...]:
+    """Whom the escalation has yet to add. It passes over anyone who was asked before."""
+    if not _escalates_in_time(wait):
+        return ()
+    return others(panel_of(wait).reserves, than=(recipient.person for recipient in recipients))
+
+
+def _escalates_in_time(wait: CommWaitPool) -> bool:
+    at = wait.data["escalateAt"]
+    return at is not None and datetime.fromisoformat(at) < wait.closes_at
+
+
+def with_decisions(ending: Done, votes: Iterable[Vote]) -> Done:
+    return replace(ending, output=ending.output | {"decisions": list(map(describe_vote, votes))})
+
+
+def describe_vote(vote: Vote) -> dict[str, Json]:
+    return {
+        "respondent": vote.person,
+        "decision": str(vote.decision),
+        "comment": vote.comment,
+        "decidedAt": format_time(vote.decided_at),
+        "route": vote.route,
+    }

@@ -1,0 +1,140 @@
+"""What the approval nodes share: quorum, exclusions, reminders and escalation."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import Annotated, ClassVar, TypeAlias
+
+from pydantic import AfterValidator, Field
+
+from approvals.panel import Panel
+from waits.nodes.asking import MAX_RECIPIENTS
+from waits.nodes.base import AnswerWait, Span
+from waits.person import Person
+from workflows.definition.fields import (
+    DurationField,
+    Integer,
+    ListOf,
+    Schema,
+    Templated,
+    is_literal,
+    parse_address,
+)
+from workflows.definition.graph import Definition
+from workflows.definition.node import Remark, Route, StepRun
+from workflows.definition.outcomes import UNLABELLED
+from workflows.definition.timing import Duration, When
+from workflows.definition.values import Json
+from workflows.definition.wording import quoted
+from workflows.errors import InvalidError
+
+MAX_EXCLUDED = 100
+MAX_REMINDERS = 30
+
+APPROVED = Route(frozenset({"approved", "answered", UNLABELLED}))
+REJECTED = Route(
+    frozenset({"rejected", "answered", UNLABELLED}),
+    setback="a rejection",
+    told_by=frozenset({"approved", "decision"}),
+    fixes=('label the edge "approved" (or "answered", for either decision)',),
+)
+
+
+def parse_person(text: str) -> str:
+    if "@" in text:
+        return parse_address(text)
+    if not re.fullmatch("[UW][A-Z0-9_]{1,31}", text.strip()):
+        raise ValueError(f"{quoted(text)} is no address, nor a Slack user id such as U024BE7LH.")
+    return text.strip()
+
+
+_LATER = Span(timedelta(seconds=1), timedelta(days=30), "from 1 second to 30 days")
+
+Later: TypeAlias = Templated[Annotated[DurationField, AfterValidator(_LATER.check)]]
+_Someone: TypeAlias = Templated[Annotated[str, AfterValidator(parse_person)]]
+People: TypeAlias = Templated[
+    Annotated[ListOf[_Someone], Field(min_length=1, max_length=MAX_RECIPIENTS)]
+]
+
+
+class Escalation(Schema):
+    after: Later
+    to: People
+
+
+class ApprovalNode(AnswerWait):
+    """Its `Pause.data` must include what `rules` gives, and its wait kind is a `VotingWait`."""
+
+    approvers: People | None = None
+    quorum: Templated[Annotated[Integer, Field(ge=1, le=MAX_RECIPIENTS)]] = 1
+    exclude: Templated[Annotated[ListOf[_Someone], Field(max_length=MAX_EXCLUDED)]] = []
+    reminders: Templated[Annotated[ListOf[Later], Field(max_length=MAX_REMINDERS)]] = []
+    escalate: Escalation | None = None
+
+    # `told_by` names the kind's own outputs.
+    rejected: ClassVar[Route] = REJECTED
+
+    def time_allowed(self) -> When | None:
+        """Its timeout. On saving, None or the template itself where that is templated."""
+        raise NotImplementedError
+
+    def answered_routes(self) -> list[Route]:
+        return [APPROVED, self.rejected]
+
+    def output_names(self) -> Collection[str]:
+        return [*(self.outputs or ()), *(["decisions"] if self._lists_decisions else [])]
+
+    @property
+    def _lists_decisions(self) -> bool:
+        return "quorum" in self.model_fields_set
+
+    def check_among(self, definition: Definition) -> Iterator[Remark]:
+        yield from super().check_among(definition)
+        timeout = self.time_allowed()
+        for field, after in self._timers():
+            both_known = isinstance(after, Duration) and isinstance(timeout, Duration)
+            if both_known and after.nominal >= timeout.nominal:
+                late = f'"{after.text}" is not before the deadline, "{timeout.text}".'
+                yield Remark(field, f"{late} Both count from the start of the wait.")
+        reserves = self.escalate.to if self.escalate else []
+        if is_literal(self.quorum) and _all_literal(self.approvers) and _all_literal(reserves):
+            exclude = filter(is_literal, self.exclude) if is_literal(self.exclude) else ()
+            try:
+                self._panel(exclude).check_reachable(escalates_in_time=True)
+            except InvalidError as error:
+                yield Remark("quorum" if self._lists_decisions else "exclude", error.message)
+
+    def _timers(self) -> Iterator[tuple[str, Duration]]:
+        if is_literal(self.reminders):
+            yield from (("reminders", after) for after in self.reminders)
+        if self.escalate:
+            yield "escalate.after", self.escalate.after
+
+    def _panel(self, exclude: Iterable[str]) -> Panel:
+        named = (self.approvers or (), exclude, self.escalate.to if self.escalate else ())
+        approvers, excluded, reserves = (tuple(map(Person.written, names)) for names in named)
+        return Panel(self.quorum, self.approvers is None, approvers, excluded, reserves).sifted()
+
+    def panel(self) -> Panel:
+        return self._panel(self.exclude)
+
+    def rules(self, run: StepRun, deadline: datetime) -> dict[str, Json]:
+        """Fails the step if the quorum is out of reach."""
+        if self.approvers is None and getattr(run.definition.node(self.id), "approvers", None):
+            raise InvalidError("invalid_value", "approvers: Its template gave null.")
+        escalates_at = self.escalate and self.deadline(self.escalate.after, run)
+        panel = self.panel()
+        panel.check_reachable(
+            escalates_in_time=escalates_at is not None and escalates_at < deadline
+        )
+        reminders = sorted({self.deadline(after, run) for after in self.reminders})
+        return {
+            "panel": panel.as_json(),
+            "remindAt": [moment.isoformat() for moment in reminders],
+            "escalateAt": escalates_at and escalates_at.isoformat(),
+            "listsDecisions": self._lists_decisions,
+        }
+
+
+def _all_literal(names: list[str] | None) -> bool:
+    return is_literal(names) and all(map(is_literal, names or ()))
