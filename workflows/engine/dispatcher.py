@@ -16,9 +16,10 @@ from workflows.engine.chores import Chore
 from workflows.engine.effects import Attempt
 from workflows.engine.faults import OUTAGES, logger
 from workflows.engine.nudges import EFFECTS
+from workflows.engine.shares import Shares
 from workflows.models import Effect
 
-THREADS = 32
+THREADS = 64
 _RENEW_EVERY = effects.LEASE.total_seconds() / 4
 # While effects run, look for more this often: a nudge may have gone to another process.
 _POLL = 0.25
@@ -32,7 +33,7 @@ class Dispatcher(Chore):
         self._running: dict[tuple[UUID, UUID | None], Effect] = {}
         self._finished: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
         self._unrecorded: list[Attempt] = []
-        self._renewed_at = 0.0
+        self._renewed_at = self._looked_past_at = 0.0
         self._closing = threading.Event()
         worker_shutting_down.connect(self._stop_claiming)
 
@@ -69,12 +70,17 @@ class Dispatcher(Chore):
             self._unrecorded = []
 
     def _claim(self) -> None:
+        shares = Shares(THREADS, self._running.values())
+        # Looking past a group that has its share reads all its backlog, so not after each result.
+        may_look_past = time.monotonic() - self._looked_past_at > _POLL
         # Only what can start at once: a claimed call that never began would count as cut off.
-        free = THREADS - len(self._running)
-        if free and not self._closing.is_set():
-            for attempt in effects.claim(free):
+        while shares.free and not self._closing.is_set():
+            for attempt in effects.claim(shares.free, shares):
                 self._running[attempt.effect.id, attempt.effect.claim] = attempt.effect
                 self._pool.submit(self._perform, attempt)
+            if not (shares.passed_over and may_look_past):
+                return
+            self._looked_past_at = time.monotonic()
 
     def _renew(self) -> None:
         if self._running and time.monotonic() - self._renewed_at > _RENEW_EVERY:

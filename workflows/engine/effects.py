@@ -20,6 +20,7 @@ from workflows.engine.chores import BATCH
 from workflows.engine.faults import report, together_or_singly
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import EFFECTS, nudge
+from workflows.engine.shares import Shares
 from workflows.errors import EzFlowError, UnreadableError
 from workflows.models import Effect, Job
 
@@ -81,14 +82,18 @@ class Attempt:
     postponed: bool = False
 
 
-def claim(limit: int) -> list[Attempt]:
+def claim(limit: int, shares: Shares | None = None) -> list[Attempt]:
     """Due effects, now ours. One whose lease had lapsed comes with its error and is not to run."""
     now, token = timezone.now(), uuid4()
     may_run = Q(job__epoch=F("job__workflow__epoch")) | Q(cleanup=True) | Q(claim__isnull=False)
     due = Effect.objects.filter(may_run, due_at__lte=now).order_by("due_at")
     due = due.select_related("job").defer("job__sealed_start")
+    if shares:
+        due = due.exclude(shares.refused())
     with transaction.atomic():
         effects = list(due.select_for_update(of=("self",), skip_locked=True)[:limit])
+        if shares:
+            effects = shares.admit(effects)
         fresh = [effect.id for effect in effects if not effect.claim]
         lapsed = [effect.id for effect in effects if effect.claim]
         lease = {"claim": token, "due_at": now + LEASE}
