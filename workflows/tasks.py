@@ -4,9 +4,9 @@ from celery import shared_task
 
 from workflows.engine.chores import Chore, register_chore
 from workflows.engine.clean_ups import start_clean_ups
+from workflows.engine.disabling import fail_disabled_batch
 from workflows.engine.dispatcher import Dispatcher
 from workflows.engine.nudges import CLEAN_UPS, DISABLED, TURNS
-from workflows.engine.stopping import fail_disabled_batch
 from workflows.engine.sweep import sweep_unless_just_done
 from workflows.engine.turns import take_turns
 from workflows.models import CleanUp, Job, Workflow

@@ -3,7 +3,7 @@
 import base64
 
 import pytest
-from django.db import transaction
+from django.db import OperationalError, transaction
 
 from waits.deadlines import expire_now
 from waits.ending import WaitEndedError
@@ -11,6 +11,7 @@ from waits.models import CommWaitPool
 from workflows.catalog import disable_workflow, drain_workflow, enable_workflow
 from workflows.engine.effects import Trouble
 from workflows.engine.jobs import cancel_job, delete_job, start_job
+from workflows.engine.ledger import Ledger
 from workflows.engine.retrying import retry_job
 from workflows.errors import ConflictError, EzFlowError
 from workflows.models import HistoryEntry, Job, ResumeWorkflowSnapshot, Step
@@ -142,3 +143,32 @@ def test_jobs_whose_key_is_missing_are_kept_and_go_on_when_it_is_back(world, par
     settings.EZFLOW_ENCRYPTION_KEYS = [OTHER_KEY, *keys]
     world.skip(minutes=2)
     assert (waiting.status, queued.output("a"), queued.error["code"]) == ("COMPLETED", {"n": 7}, "")
+
+
+@pytest.fixture
+def refused_by_the_database(monkeypatch):
+    """The ids of Jobs whose end can't be written. A limit or a timeout looks like an outage."""
+    job_ids, flush = set(), Ledger.flush
+
+    def refusing(ledger):
+        if any(job.finished_at and job.id in job_ids for job in ledger.jobs.values()):
+            raise OperationalError("canceling statement due to statement timeout")
+        flush(ledger)
+
+    monkeypatch.setattr(Ledger, "flush", refusing)
+    return job_ids
+
+
+@pytest.mark.parametrize(("disabled", "status"), [(False, "COMPLETED"), (True, "FAILED")])
+def test_a_job_that_the_database_refuses_holds_up_no_other(
+    world, refused_by_the_database, disabled, status
+):
+    bad, good = world.start(NAP), world.start(NAP)
+    refused_by_the_database.add(bad.id)
+    if disabled:
+        disable_workflow(bad.job.workflow)
+    world.skip(minutes=1 if disabled else 61)
+    assert (good.status, bad.error["code"]) == (status, "internal_error")
+    refused_by_the_database.clear()
+    world.skip(minutes=1)
+    assert bad.status == status

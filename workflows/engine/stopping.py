@@ -3,14 +3,11 @@
 from collections.abc import Collection, Sequence
 from uuid import UUID
 
-from django.utils import timezone
-
 from workflows.definition.outcomes import Failed
-from workflows.engine.chores import BATCH
-from workflows.engine.ledger import Ledger, locking
+from workflows.engine.ledger import Ledger
 from workflows.engine.nudges import CLEAN_UPS, nudge
 from workflows.engine.waiting import wait_store
-from workflows.models import CleanUp, Effect, Job, ResumeWorkflowSnapshot, Step, Workflow
+from workflows.models import CleanUp, Effect, Job, ResumeWorkflowSnapshot, Step
 
 DISABLED = Failed("workflow_disabled", "The workflow was disabled.")
 
@@ -97,17 +94,3 @@ def fail_disabled(ledger: Ledger) -> None:
     """Fail those of the ledger's Jobs whose workflow was disabled under them."""
     stale = [job for job in ledger.jobs.values() if not job.finished_at and not job.is_live]
     finish(ledger, stale, Job.Status.FAILED, DISABLED)
-
-
-def fail_disabled_batch() -> int:
-    """They stopped at the instant of the disable; this marks them, a batch a workflow."""
-    failed = 0
-    for workflow in Workflow.objects.filter(due_at__lte=timezone.now()):
-        stale = Job.objects.filter(workflow=workflow, finished_at=None, epoch__lt=workflow.epoch)
-        with locking(stale[:BATCH], skip_locked=True) as ledger:
-            fail_disabled(ledger)
-        failed += len(ledger.jobs)
-        # A start that commits later than this is due, so its first turn fails it.
-        if not stale.exists():
-            Workflow.objects.filter(id=workflow.id, epoch=workflow.epoch).update(due_at=None)
-    return failed

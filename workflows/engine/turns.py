@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from workflows.engine.advance import advance, first_state
 from workflows.engine.chores import BATCH
-from workflows.engine.faults import OUTAGES, pause_after, report, singly
+from workflows.engine.faults import pause_after, report
 from workflows.engine.ledger import Ledger, locked, locking
 from workflows.engine.reader import JobReader, Starts, record_of
 from workflows.engine.records import StepRecord, Writes
@@ -34,33 +34,34 @@ _RERUN_FIELDS = [f.name for f in Step._meta.concrete_fields if f.name not in ("i
 
 
 def take_turns() -> int:
+    return work_on_batch(Job.objects.filter(due_at__lte=timezone.now()).order_by("due_at"), _turn)
+
+
+def work_on_batch(jobs: QuerySet[Job], work: Callable[[Ledger], None]) -> int:
+    """Do `work` on the first of `jobs` that nobody has locked, and count them."""
     job_ids: list[UUID] = []
     try:
-        with locking(_due().order_by("due_at")[:BATCH], skip_locked=True) as ledger:
+        with locking(jobs[:BATCH], skip_locked=True) as ledger:
             job_ids = list(ledger.jobs)
-            _turn(ledger)
-    except OUTAGES:
-        raise
+            work(ledger)
     except Exception:
         if not job_ids:
             raise
-        singly(job_ids, _turn_of, _back_off)
+        for job_id in job_ids:
+            try:
+                with locking(jobs.filter(id=job_id), skip_locked=True) as ledger:
+                    work(ledger)
+            # A statement past a database's limit raises as an outage does. In a real outage,
+            # backing off fails too.
+            except Exception as error:
+                _back_off(job_id, error)
     return len(job_ids)
-
-
-def _due() -> QuerySet[Job]:
-    return Job.objects.filter(due_at__lte=timezone.now())
-
-
-def _turn_of(job_ids: list[UUID]) -> None:
-    with locking(_due().filter(id__in=job_ids), skip_locked=True) as ledger:
-        _turn(ledger)
 
 
 def _back_off(job_id: UUID, error: Exception) -> None:
     """Keep the Job as it is, say why it is stuck, and try it again later."""
-    fault = report("A turn", error, job_id)
     with locked([job_id]) as ledger:
+        fault = report("A turn", error, job_id)
         for job in ledger.jobs.values():
             if job.finished_at:
                 continue

@@ -1,0 +1,26 @@
+"""Marking the Jobs of a disabled workflow failed. They stopped at the instant of the disable."""
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from workflows.engine.stopping import fail_disabled
+from workflows.engine.turns import work_on_batch
+from workflows.models import Job, Workflow
+
+
+def fail_disabled_batch() -> int:
+    """A batch a workflow."""
+    failed = 0
+    for workflow in Workflow.objects.filter(due_at__lte=timezone.now()):
+        stale = _stale(workflow)
+        failed += work_on_batch(stale, fail_disabled)
+        # A start that commits later than this is due, so its first turn fails it.
+        if not stale.exists():
+            Workflow.objects.filter(id=workflow.id, epoch=workflow.epoch).update(due_at=None)
+    return failed
+
+
+def _stale(workflow: Workflow) -> QuerySet[Job]:
+    jobs = Job.objects.filter(workflow=workflow, finished_at=None, epoch__lt=workflow.epoch)
+    # One that has been backed off is left to its next turn.
+    return jobs.exclude(due_at__gt=timezone.now())
