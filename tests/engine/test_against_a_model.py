@@ -11,6 +11,7 @@ from approvals.voting import cast_vote
 from waits.deadlines import expire_now
 from waits.ending import answering
 from waits.models import CommWaitPool
+from waits.person import Person
 from workflows.definition.checks import DefinitionError
 from workflows.engine import turns
 from workflows.engine.effects import Trouble
@@ -144,7 +145,7 @@ def answer(wait, fate):
         expire_now(wait)
     else:
         with answering(wait) as (ledger, current):
-            cast_vote(ledger, current, "ops@example.com", Decision(fate), "", "link")
+            cast_vote(ledger, current, Person("ops@example.com"), Decision(fate), "", "link")
 
 
 @pytest.mark.parametrize("seed", [*range(30), 80, 236, 243])
