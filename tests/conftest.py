@@ -3,6 +3,7 @@ from django.conf import settings
 from django.db import connection
 
 import ezflow.celery  # noqa: F401 (so that tasks are published to memory)
+from workflows.workspaces import budget
 
 pytest.register_assert_rewrite("tests.channels.contract")
 
@@ -27,6 +28,12 @@ def pytest_collection_modifyitems(config, items):
         # `make test` runs these in a second pass.
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("postgres")])
         items[:] = [item for item in items if not item.get_closest_marker("postgres")]
+
+
+@pytest.fixture(autouse=True)
+def unspent_budgets():
+    """Spending is counted by a workspace's id and creation time, which tests have alike."""
+    budget._cached_ledger.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,7 @@
 """The rules that every link keeps, tried on an approval's."""
 
 import hashlib
-import itertools
 import json
-from datetime import timedelta
 
 import pytest
 from django.core import serializers
@@ -15,8 +13,6 @@ from tests.support.mail import BROWSER, FORM, Link, links_for, links_in, mails
 from waits import models
 from workflows.catalog import disable_workflow, enable_workflow
 from workflows.engine.jobs import cancel_job
-
-_ages = itertools.count(1)
 
 
 @pytest.fixture
@@ -30,8 +26,6 @@ def approve(run):
 
 
 def set_budget(world, budget):
-    # Spending is counted by a workspace's id and age, which every test's has alike.
-    world.workspace.created_at -= timedelta(seconds=next(_ages))
     world.workspace.budget = budget
     world.workspace.save()
 
