@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from io import BytesIO
 from urllib.parse import parse_qs
 
+import webencodings
 from django.core.exceptions import SuspiciousOperation
 from django.core.files.uploadhandler import MemoryFileUploadHandler
 from django.http import HttpRequest
@@ -28,20 +29,27 @@ def parse_body(request: HttpRequest, body: bytes) -> Json:
         return {}
     if media_type == "multipart/form-data":
         return _multipart(request, body)
-    text = decode_text(body)
     if media_type == "application/json" or media_type.endswith("+json"):
-        return parse_json(text)
-    if media_type == "application/x-www-form-urlencoded":
-        # `curl -d` gives JSON this type. A real form would have escaped the brace.
-        return parse_json(text) if text.lstrip().startswith("{") else _urlencoded(text)
+        return parse_json(decode_text(body))
+    charset = _charset(request)
+    is_form = media_type == "application/x-www-form-urlencoded"
+    try:
+        text = body.decode(charset).removeprefix("\ufeff")
+        # `curl -d` gives JSON and text this type. A real form would have escaped the bracket.
+        if is_form and text.lstrip().startswith(("{", "[")):
+            return parse_json(text)
+        if is_form and "=" in text:
+            fields = parse_qs(text, keep_blank_values=True, encoding=charset, errors="strict")
+            return _fields(fields.items())
+    except UnicodeDecodeError:
+        message = f"The body is not {charset.upper()}. Name its charset in Content-Type."
+        raise InvalidError("invalid_encoding", message) from None
     return text
 
 
-def _urlencoded(text: str) -> dict[str, Json]:
-    try:
-        return _fields(parse_qs(text, keep_blank_values=True, errors="strict").items())
-    except UnicodeDecodeError:
-        raise InvalidError("invalid_encoding", "The form's values are not UTF-8.") from None
+def _charset(request: HttpRequest) -> str:
+    declared = webencodings.lookup(request.encoding or "") or webencodings.UTF8
+    return str(declared.codec_info.name)
 
 
 def _multipart(request: HttpRequest, body: bytes) -> dict[str, Json]:
