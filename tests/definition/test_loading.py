@@ -70,6 +70,7 @@ def test_position_is_that_of_the_nearest_thing_on_the_path(source):
     [
         ("# nothing\n", 1, 1, "empty"),
         ("a: [1\nb: 2", 2, 2, "starts on line 1"),
+        ("a:\xa0 1\nb: 2", 1, 3, "no-break space"),
         ("a:\n\tb: 1", 2, 1, "not tabs"),
         ("a: 1\n'a': 2", 2, 1, "'a' is already on line 1"),
         ('{"a": 1,\n "a": 2}', 2, 2, "already on line 1"),

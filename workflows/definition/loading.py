@@ -27,6 +27,8 @@ _NUMBER = re.compile(rf"(?:{_INTEGER.pattern}(?:\.[0-9]*)?|-?\.[0-9]+)(?:[eE][-+
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|nan)", re.IGNORECASE)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s\[\]{},:]+')
 _TEMPLATE_AS_COMMENT = re.compile(r"[ \t]+#\{\{")
+# Text pasted from a page has these. The parser stumbles only on the line after.
+_NO_BREAK_GAP = re.compile(r"^[ -]*(?:\w+:)?\xa0", re.MULTILINE)
 _QUOTE_IT = 'Put quotes around a value that holds a template, as in "{{ input.amount }}"'
 
 _Kind = Literal["mapping", "list", "end", "plain", "quoted", "alias"]
@@ -180,9 +182,15 @@ def _syntax_fault(error: MarkedYAMLError, text: str) -> _Fault:
     line = text[text.rfind("\n", 0, offset) + 1 :].partition("\n")[0]
     if text.startswith("\t", offset):
         cause = "YAML is indented with spaces, not tabs"
+    elif gap := _NO_BREAK_GAP.search(text, _previous_line(text, offset), offset + 1):
+        offset, cause = gap.end() - 1, "this is a no-break space. Type an ordinary one"
     elif "{{" in line or "{%" in line:
         cause += f". {_QUOTE_IT}"
     return _Fault(offset, cause)
+
+
+def _previous_line(text: str, offset: int) -> int:
+    return text.rfind("\n", 0, max(text.rfind("\n", 0, offset), 0)) + 1
 
 
 class _Builder:
