@@ -33,6 +33,8 @@ def send_mangled_links(installation):
         with socket.create_connection(("127.0.0.1", installation.port), timeout=10) as connection:
             connection.sendall(f"{line}\r\nHost: x\r\nReferer: /r/{TOKEN}\r\n\r\n".encode())
             assert connection.recv(12)[9:10] == b"4"
+    mangled = {"Content-Type": "text/plain; a*=unknown'en'%ff"}
+    assert installation.request("POST", f"/r/{TOKEN}", body="x", headers=mangled).status == 400
 
 
 def test_help_and_validate_need_no_settings_and_write_nothing(embedded):
