@@ -1,9 +1,10 @@
-from typing import Literal
+from typing import Literal, NotRequired
 from uuid import UUID
 
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
+from typing_extensions import TypedDict
 
 from waits.deadlines import expire_now
 from waits.events.api import EventsView
@@ -17,9 +18,31 @@ from workflows.api.representations import Sealed
 from workflows.api.routes import route
 from workflows.errors import NotFoundError
 
+_Delivery = Literal["pending", "retrying", "sent", "failed", "dropped"]
+
+
+class WaitRecipient(TypedDict):
+    """Someone who was asked. The delivery fields are those of mail."""
+
+    address: str | None
+    account: NotRequired[str]
+    answeredAt: str | None
+    reassignedTo: NotRequired[str]
+    delivery: NotRequired[_Delivery]
+    attempts: NotRequired[int]
+    error: NotRequired[str | None]
+
+
+class WaitRequest(TypedDict):
+    """The HTTP request that carries a callback link."""
+
+    delivery: Literal[_Delivery, "unknown"]
+    attempts: int
+    error: str | None
+
 
 class Wait(Sealed):
-    """A kind of wait may add fields of its own, such as its recipients."""
+    """A kind of wait may add fields of its own."""
 
     id: str
     internalCorrelationId: str
@@ -37,6 +60,8 @@ class Wait(Sealed):
     workflowId: str
     createdAt: str
     endedAt: str | None
+    recipients: NotRequired[list[WaitRecipient]]
+    request: NotRequired[WaitRequest]
 
 
 class WaitQuery(PageQuery):

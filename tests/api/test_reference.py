@@ -52,3 +52,17 @@ def test_a_host_projects_schema_settings_change_nothing():
     with patched_settings({"SCHEMA_PATH_PREFIX": "/api", "SCHEMA_PATH_PREFIX_TRIM": True}):
         in_host = generate_document()
     assert in_host == generate_document()
+
+
+def test_the_document_names_every_field_of_a_callback_wait(world, http_server):
+    request = {"url": http_server.url, "json": "{{ resume.url }}"}
+    node = {"id": "ask", "type": "WAIT_FOR_CALLBACK", "timeout": "P1D", "request": request}
+    world.start({"slug": "flow", "nodes": [node | {"recipients": ["ann@example.com"]}]})
+    [wait] = world.api.get("waits").json()["results"]
+    assert wait["recipients"][0]["delivery"] == wait["request"]["delivery"] == "sent"
+    components = generate_document()["components"]
+    for schema in components["schemas"].values():
+        schema["additionalProperties"] = False
+    Draft202012Validator({"$ref": "#/components/schemas/Wait", "components": components}).validate(
+        wait
+    )
