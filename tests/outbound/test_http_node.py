@@ -1,6 +1,8 @@
 import json
+from unittest.mock import Mock
 
 import pytest
+from django.db import OperationalError
 
 from tests.support.http import drop, endless, hang, reply
 from tests.support.processes import free_port
@@ -47,6 +49,17 @@ def test_a_call_sends_its_data_and_outputs_the_answer(world, http_server, connec
     output = run.output("call")
     assert (output["status"], output["headers"]["x-trace"]) == (201, "t")
     assert output["body"] == {"id": 7, "as": "application/json"}
+
+
+def test_a_post_that_a_database_outage_kept_from_leaving_is_made_later(
+    world, http_server, connect, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        outage = Mock(side_effect=OperationalError("too many clients already"))
+        patch.setattr("workflows.outbound.http.load_connection", outage)
+        run = world.start(flow(connection="billing", url="/refunds", json={}))
+    world.skip(minutes=1)
+    assert (run.status, len(http_server.requests)) == ("COMPLETED", 1)
 
 
 def test_data_cannot_add_a_header(world, http_server):
