@@ -10,5 +10,5 @@ class ApprovalsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        for module in ("nodes", "chasing", "by_mail"):
+        for module in ("nodes", "chasing", "by_mail", "slack.sending"):
             import_module(f"approvals.{module}")

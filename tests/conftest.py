@@ -13,6 +13,8 @@ pytest_plugins = [
     "tests.support.dns",
     "tests.support.fixtures",
     "tests.support.http",
+    "tests.support.slack",
+    "tests.support.whatsapp",
     "tests.support.world",
 ]
 

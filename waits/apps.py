@@ -18,5 +18,6 @@ class WaitsConfig(AppConfig):
             "callbacks",
             "callback_requests",
             "channels.webhook",
+            "channels.whatsapp.sending",
         ):
             import_module(f"waits.{module}")

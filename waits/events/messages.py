@@ -4,6 +4,7 @@ A channel hands the events made here to `receive`, with its connection as the `s
 """
 
 import hashlib
+from collections.abc import Iterable
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -44,7 +45,7 @@ def register_message(
 
 def set_provider_id(message: Message, provider_id: str) -> None:
     """An id that can't be stored is left out: the message has gone, and must not go again."""
-    if _is_searchable(provider_id):
+    if is_searchable(provider_id):
         message.provider_id = provider_id
         Message.objects.filter(id=message.id).update(provider_id=provider_id)
 
@@ -53,9 +54,15 @@ class Outbox:
     """The messages of one connection. What it is asked for may be any text from outside."""
 
     def __init__(self, workspace_id: int, mode: str, connection: str) -> None:
-        self._sent: QuerySet[Message] = Message.objects.filter(
-            workspace_id=workspace_id, mode=mode, connection=connection
-        )
+        self.scope = {"workspace_id": workspace_id, "mode": mode, "connection": connection}
+        self._sent: QuerySet[Message] = Message.objects.filter(**self.scope)
+
+    def by_any_id(self, ids: Iterable[str | None]) -> dict[str, Message]:
+        """For a batch: those that have one of `ids`, under our id and under the provider's."""
+        wanted = {id for id in ids if id and is_searchable(id)}
+        named = self._sent.exclude(provider_id="").filter(provider_id__in=wanted)
+        found = [*self._sent.filter(id__in=wanted), *named]
+        return {id: each for each in found for id in (each.id, each.provider_id) if id}
 
     def by_id(self, id: str) -> Message | None:
         return self._sent.filter(id=id).first() if MESSAGE_ID.fullmatch(id) else None
@@ -68,12 +75,12 @@ class Outbox:
         return self._latest(self._sent, "recipient", recipient)
 
     def _latest(self, messages: QuerySet[Message], field: str, text: str) -> Message | None:
-        if not _is_searchable(text):
+        if not is_searchable(text):
             return None
         return messages.filter(**{field: text}).order_by("-sent_at").first()
 
 
-def _is_searchable(text: str) -> bool:
+def is_searchable(text: str) -> bool:
     return 0 < len(text) <= MAX_KEY_LENGTH and is_plain_text(text)
 
 
@@ -123,7 +130,7 @@ def _event(
     message: Message, stage: str, id: str | None, payload: Json, action: str | None = None
 ) -> NewEvent:
     # An id that the inbox would refuse, such as a long Message-ID, must not cost the event.
-    if id and not _is_searchable(id):
+    if id and not is_searchable(id):
         id = hashlib.sha256(id.encode(errors="replace")).hexdigest()
     return NewEvent(
         event=stage,

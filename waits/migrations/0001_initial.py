@@ -251,6 +251,27 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Addressee",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(db_index=True, max_length=255)),
+                (
+                    "message",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_waits.message",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Recipient",
             fields=[
                 (
@@ -415,6 +436,12 @@ class Migration(migrations.Migration):
                 models.F("provider_id"),
                 condition=models.Q(("provider_id", ""), _negated=True),
                 name="ezflow_message_provider",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="addressee",
+            constraint=models.UniqueConstraint(
+                models.F("message"), models.F("name"), name="ezflow_addressee_once"
             ),
         ),
         migrations.AddIndex(

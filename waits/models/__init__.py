@@ -1,10 +1,11 @@
 from waits.models.events import Event, Listener, Sighting
 from waits.models.links import Link, Recipient
 from waits.models.mailbox import MailboxMessage
-from waits.models.messages import Message
+from waits.models.messages import Addressee, Message
 from waits.models.pool import CommWaitPool
 
 __all__ = [
+    "Addressee",
     "CommWaitPool",
     "Event",
     "Link",

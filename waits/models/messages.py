@@ -33,3 +33,13 @@ class Message(models.Model):
 
     def __str__(self) -> str:
         return self.id
+
+
+class Addressee(models.Model):
+    """A name by which a chat provider knows whom a message reached: a number, or a user id."""
+
+    message = models.ForeignKey(Message, models.CASCADE, related_name="+", db_index=False)
+    name = models.CharField(max_length=MAX_KEY_LENGTH, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("message", "name", name="ezflow_addressee_once")]

@@ -1,0 +1,43 @@
+import html
+from typing import Annotated, TypeAlias
+
+from pydantic import AfterValidator
+
+from waits.nodes.asking import MAX_MESSAGE_LENGTH
+from workflows.definition.fields import ConnectionName, Escape, Key, Retry, Templated, Text
+from workflows.definition.node import Node, StepRun
+from workflows.definition.outcomes import Call
+from workflows.definition.registry import register_node
+
+SLACK = "slack"
+
+
+def _sendable(text: str) -> str:
+    if not text.strip():
+        raise ValueError("It can't be empty.")
+    # As a person reads it, and not as its data was escaped.
+    if (length := len(html.unescape(text))) > MAX_MESSAGE_LENGTH:
+        raise ValueError(f"It has {length:,} characters; the limit is {MAX_MESSAGE_LENGTH:,}.")
+    return text
+
+
+SlackMessage: TypeAlias = Annotated[
+    Templated[Annotated[Text, AfterValidator(_sendable)]], Escape("slack")
+]
+
+
+@register_node("SEND_SLACK")
+class SendSlack(Node):
+    """Posts a message in a Slack channel."""
+
+    connection: Templated[ConnectionName]
+    channel: Templated[Key]
+    message: SlackMessage
+    retry: Retry | None = None
+
+    outputs = ("ts",)
+
+    def run(self, run: StepRun) -> Call:
+        run.directory.require_connection(self.connection, SLACK)
+        request = {"connection": self.connection, "channel": self.channel, "text": self.message}
+        return Call(SLACK, request, (self.retry or Retry()).policy())

@@ -1,0 +1,72 @@
+"""slack_sdk's client, on the guarded transport, with its failures classified."""
+
+import json
+import logging
+from collections.abc import Collection
+from typing import Any
+from urllib.request import Request
+
+from slack_sdk import WebClient
+
+from workflows.definition.values import Json
+from workflows.engine.effects import EffectError, Trouble
+from workflows.outbound.calls import Reply, call
+from workflows.outbound.echoes import without_echoes
+
+_TROUBLES = {
+    **dict.fromkeys(("ratelimited", "rate_limited"), Trouble.UNSENT),
+    **dict.fromkeys(
+        ("internal_error", "fatal_error", "service_unavailable", "request_timeout"), Trouble.PASSING
+    ),
+}
+_ADVICE = {
+    "channel_not_found": "Check the channel, and invite the app to it if it is private.",
+    "not_in_channel": "Invite the app to the channel.",
+    "invalid_auth": "Check the connection's botToken.",
+    "missing_scope": "Give the app the scopes in EzFlow's manifest, and install it again.",
+}
+
+# The library logs whole requests and answers. This logger is outside the tree, and says nothing.
+_UNHEARD = logging.Logger(__name__, logging.CRITICAL + 1)
+
+
+class SlackRefusedError(EffectError):
+    """Slack answered `ok: false`, and `reason` is its `error`."""
+
+    def __init__(self, method: str, reason: str) -> None:
+        message = f"Slack refused {method}: {reason}. {_ADVICE.get(reason, '')}".strip()
+        super().__init__(_TROUBLES.get(reason, Trouble.PERMANENT), "slack_error", message)
+        self.reason = reason
+
+
+class SlackClient(WebClient):
+    """Each call is one request: whether to repeat it is for the effect's retry policy to say."""
+
+    def __init__(self, token: str, api_url: str, secrets: Collection[str]) -> None:
+        super().__init__(token, api_url, logger=_UNHEARD, retry_handlers=[])
+        self._secrets = secrets
+
+    def post(self, **message: Any) -> tuple[str, str]:
+        """The channel's id and the message's `ts`. Slack visits no link in it."""
+        answer = self.chat_postMessage(**message, unfurl_links=False, unfurl_media=False)
+        return str(answer["channel"]), str(answer["ts"])
+
+    def _perform_urllib_http_request_internal(self, url: str, req: Request) -> dict[str, Any]:
+        body: Any = req.data
+        reply = call("POST", url, headers=dict(req.header_items()), body=body).checked()
+        answer = _parsed(reply)
+        if not answer["ok"]:
+            reason = without_echoes(str(answer.get("error")), self._secrets)[:200]
+            raise SlackRefusedError(url.rpartition("/")[2], reason)
+        return {"status": 200, "headers": {}, "body": reply.body.decode()}
+
+
+def _parsed(reply: Reply) -> Json:
+    try:
+        answer = json.loads(reply.body)
+    except (ValueError, RecursionError):
+        answer = None
+    if not isinstance(answer, dict) or "ok" not in answer:
+        message = f"{reply.host} did not answer as Slack does. Check the connection's apiUrl."
+        raise EffectError(Trouble.PERMANENT, "slack_error", message)
+    return answer

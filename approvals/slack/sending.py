@@ -1,0 +1,18 @@
+"""The effect behind SEND_SLACK."""
+
+from approvals.nodes.send_slack import SLACK
+from approvals.slack.connection import client_for
+from workflows.definition.values import Json
+from workflows.engine.effects import EffectKind, register_effect
+from workflows.models import Effect
+
+
+class SendSlack(EffectKind):
+    def perform(self, effect: Effect) -> Json:
+        request = effect.request
+        slack = client_for(effect.job, request["connection"])
+        _, ts = slack.post(channel=request["channel"], text=request["text"])
+        return {"ts": ts}
+
+
+register_effect(SLACK, SendSlack())

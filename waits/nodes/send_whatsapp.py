@@ -1,0 +1,163 @@
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from waits.nodes.messages import MessageNode, message_id
+from workflows.definition.fields import (
+    ConnectionName,
+    Key,
+    Label,
+    ListOf,
+    Retry,
+    Schema,
+    Templated,
+    TemplatedObject,
+    Text,
+    is_literal,
+    scalar_as_text,
+)
+from workflows.definition.graph import Graph
+from workflows.definition.node import Remark, StepRun
+from workflows.definition.outcomes import ERROR, TIMEOUT, Call
+from workflows.definition.registry import register_node
+from workflows.definition.values import Json
+from workflows.definition.wording import quoted
+from workflows.errors import InvalidError
+
+WHATSAPP = "whatsapp"
+
+_MAX_TEXT = 4096
+_MAX_TEXT_WITH_BUTTONS = 1024
+_MAX_BUTTONS = 3
+_MAX_TEMPLATE_BUTTONS = 10
+_MAX_LABEL = 20
+
+_USER_ID = re.compile(r"[A-Z]{2}(\.[A-Za-z0-9]{1,128}){1,2}")
+# What people write between digits, and the direction marks that a phone's address book adds.
+_PUNCTUATION = re.compile(r"\(0\)|[\s()./\u2010-\u2015\u202a-\u202e-]")
+
+
+def _recipient(text: str) -> str:
+    if _USER_ID.fullmatch(text.strip()):
+        return text.strip()
+    if number := re.fullmatch(r"(\+|00)?([1-9][0-9]{6,14})", _PUNCTUATION.sub("", text)):
+        return f"+{number[2]}" if number[1] else number[2]
+    raise ValueError(
+        f"{quoted(text)} is neither a phone number with its country code, written like "
+        "+12025550142, nor a WhatsApp user id."
+    )
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("It can't be empty.")
+    return text
+
+
+def _choosable(action: str) -> str:
+    if action in (TIMEOUT, ERROR):
+        raise ValueError(f"No button can choose {quoted(action)}.")
+    return action
+
+
+def _language_code(value: Any) -> Any:
+    """Meta's own documents write it as `{code: en_US}`."""
+    return value["code"] if isinstance(value, dict) and list(value) == ["code"] else value
+
+
+class ReplyButton(Schema):
+    label: Templated[Annotated[Text, AfterValidator(_filled)]]
+    action: Templated[
+        Annotated[Label, Field(max_length=64), AfterValidator(_filled), AfterValidator(_choosable)]
+    ]
+
+
+class MessageTemplate(Schema):
+    name: Templated[Key]
+    language: Annotated[Templated[Key], BeforeValidator(_language_code)]
+    components: Templated[ListOf[TemplatedObject]] | None = None
+
+
+@register_node("SEND_WHATSAPP")
+class SendWhatsApp(MessageNode):
+    """Sends a text or an approved template through the WhatsApp Cloud API."""
+
+    connection: Templated[ConnectionName]
+    to: Templated[Annotated[Text, AfterValidator(_recipient)]]
+    text: (
+        Templated[Annotated[Text, Field(max_length=_MAX_TEXT), AfterValidator(_filled)]] | None
+    ) = None
+    template: MessageTemplate | None = None
+    buttons: Templated[ListOf[ReplyButton]] | None = None
+    retry: Retry | None = None
+
+    communication_type = WHATSAPP
+
+    def check(self, graph: Graph) -> Iterator[Remark]:
+        if (self.text is None) == (self.template is None):
+            yield Remark("text", "Give either `text` or `template`.")
+        elif self.buttons and is_literal(self.buttons):
+            yield from self._button_faults(self.buttons)
+
+    def _button_faults(self, buttons: list[ReplyButton]) -> Iterator[Remark]:
+        most = _MAX_TEMPLATE_BUTTONS if self.template else _MAX_BUTTONS
+        if len(buttons) > most:
+            yield Remark("buttons", f"WhatsApp allows this message {most} buttons.")
+        for part in ("label", "action"):
+            texts = [text for each in buttons if is_literal(text := getattr(each, part))]
+            if len(set(texts)) < len(texts):
+                yield Remark("buttons", f"No two buttons may have the same {part}.")
+        if self.template:
+            return
+        for button in buttons:
+            if is_literal(button.label) and len(button.label) > _MAX_LABEL:
+                too_long = f"is past WhatsApp's limit of {_MAX_LABEL} characters"
+                yield Remark("buttons", f"The label {quoted(button.label)} {too_long}.")
+        if self.text and is_literal(self.text) and len(self.text) > _MAX_TEXT_WITH_BUTTONS:
+            limit = f"{_MAX_TEXT_WITH_BUTTONS:,} characters"
+            yield Remark("text", f"With buttons, WhatsApp allows a text of {limit}.")
+
+    def run(self, run: StepRun) -> Call:
+        for fault in self.check(run.graph):
+            raise InvalidError("invalid_value", f"{fault.field}: {fault.message}")
+        run.directory.require_connection(self.connection, WHATSAPP)
+        content = self._content(message_id(run.step_id))
+        request = {"connection": self.connection, "to": self.to, "content": content}
+        return Call(WHATSAPP, request, (self.retry or Retry()).policy())
+
+    def _content(self, id: str) -> dict[str, Json]:
+        # A tap may come without the id of the message that it is on, so each button carries it.
+        buttons = {f"{button.action}:{id}": button.label for button in self.buttons or ()}
+        if self.template:
+            return {"type": "template", "template": _template(self.template, list(buttons))}
+        if not buttons:
+            return {"type": "text", "text": {"body": self.text}}
+        replies = [{"type": "reply", "reply": {"id": k, "title": v}} for k, v in buttons.items()]
+        body = {"type": "button", "body": {"text": self.text}, "action": {"buttons": replies}}
+        return {"type": "interactive", "interactive": body}
+
+
+def _template(template: MessageTemplate, payloads: list[str]) -> dict[str, Json]:
+    quick_replies = [
+        {
+            "type": "button",
+            "sub_type": "quick_reply",
+            "index": str(index),
+            "parameters": [{"type": "payload", "payload": payload}],
+        }
+        for index, payload in enumerate(payloads)
+    ]
+    components = [*map(_with_texts, template.components or ()), *quick_replies]
+    named = {"name": template.name, "language": {"code": template.language}}
+    return named | ({"components": components} if components else {})
+
+
+def _with_texts(value: Json) -> Json:
+    """A lone `{{ input.amount }}` is a number, where a parameter's `text` must be text."""
+    if isinstance(value, list):
+        return list(map(_with_texts, value))
+    if not isinstance(value, dict):
+        return value
+    return {k: scalar_as_text(v) if k == "text" else _with_texts(v) for k, v in value.items()}
