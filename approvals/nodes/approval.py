@@ -9,7 +9,6 @@ from workflows.definition.fields import Address, ListOf, Templated
 from workflows.definition.node import StepRun
 from workflows.definition.outcomes import Pause
 from workflows.definition.registry import register_node
-from workflows.definition.timing import When
 from workflows.definition.values import Json
 
 APPROVAL = "approval"
@@ -32,9 +31,6 @@ class WaitForApproval(ApprovalNode, AskingNode):
         *("resumed", "timedOut", "mode"),
         *("approved", "decision", "respondent", "comment", "decidedAt"),
     )
-
-    def time_allowed(self) -> When:
-        return self.timeout
 
     def unanswered(self) -> dict[str, Json]:
         return super().unanswered() | {"approved": False}

@@ -23,7 +23,7 @@ from workflows.definition.fields import (
 from workflows.definition.graph import Definition
 from workflows.definition.node import Remark, Route, StepRun
 from workflows.definition.outcomes import UNLABELLED
-from workflows.definition.timing import Duration, When
+from workflows.definition.timing import Duration
 from workflows.definition.values import Json
 from workflows.definition.wording import quoted
 from workflows.errors import InvalidError
@@ -74,10 +74,6 @@ class ApprovalNode(AnswerWait):
     # `told_by` names the kind's own outputs.
     rejected: ClassVar[Route] = REJECTED
 
-    def time_allowed(self) -> When | None:
-        """Its timeout. On saving, None or the template itself where that is templated."""
-        raise NotImplementedError
-
     def answered_routes(self) -> list[Route]:
         return [APPROVED, self.rejected]
 
@@ -90,12 +86,8 @@ class ApprovalNode(AnswerWait):
 
     def check_among(self, definition: Definition) -> Iterator[Remark]:
         yield from super().check_among(definition)
-        timeout = self.time_allowed()
-        for field, after in self._timers():
-            both_known = isinstance(after, Duration) and isinstance(timeout, Duration)
-            if both_known and after.nominal >= timeout.nominal:
-                late = f'"{after.text}" is not before the deadline, "{timeout.text}".'
-                yield Remark(field, f"{late} Both count from the start of the wait.")
+        if isinstance(timeout := self.time_allowed(), Duration):
+            yield from self._check_timers(timeout, definition)
         reserves = self.escalate.to if self.escalate else []
         if is_literal(self.quorum) and _all_literal(self.approvers) and _all_literal(reserves):
             exclude = filter(is_literal, self.exclude) if is_literal(self.exclude) else ()
@@ -104,11 +96,15 @@ class ApprovalNode(AnswerWait):
             except InvalidError as error:
                 yield Remark("quorum" if self._lists_decisions else "exclude", error.message)
 
-    def _timers(self) -> Iterator[tuple[str, Duration]]:
-        if is_literal(self.reminders):
-            yield from (("reminders", after) for after in self.reminders)
+    def _check_timers(self, timeout: Duration, definition: Definition) -> Iterator[Remark]:
+        timers = [("reminders", at) for at in self.reminders] if is_literal(self.reminders) else []
         if self.escalate:
-            yield "escalate.after", self.escalate.after
+            timers.append(("escalate.after", self.escalate.after))
+        allowed = self.length(timeout, definition)
+        for field, after in timers:
+            if is_literal(after) and self.length(after, definition) >= allowed:
+                late = f'"{after.text}" is not before the deadline, "{timeout.text}".'
+                yield Remark(field, f"{late} Both count from the start of the wait.")
 
     def _panel(self, exclude: Iterable[str]) -> Panel:
         named = (self.approvers or (), exclude, self.escalate.to if self.escalate else ())
@@ -122,7 +118,7 @@ class ApprovalNode(AnswerWait):
         """Fails the step if the quorum is out of reach."""
         if self.approvers is None and getattr(run.definition.node(self.id), "approvers", None):
             raise InvalidError("invalid_value", "approvers: Its template gave null.")
-        escalates_at = self.escalate and self.deadline(self.escalate.after, run)
+        escalates_at = self.deadline(self.escalate.after, run) if self.escalate else None
         panel = self.panel()
         panel.check_reachable(
             escalates_in_time=escalates_at is not None and escalates_at < deadline

@@ -7,8 +7,9 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 
 from pydantic import AfterValidator
 
+from workflows.definition.business_hours import BusinessHours
 from workflows.definition.fields import Templated, WhenField
-from workflows.definition.graph import Graph
+from workflows.definition.graph import Definition, Graph
 from workflows.definition.node import Node, Remark, Route, StepRun
 from workflows.definition.outcomes import TIMEOUT, Done, Ending, Failed
 from workflows.definition.timing import Duration, When
@@ -26,17 +27,10 @@ class Span:
 
     def check(self, when: When) -> When:
         if isinstance(when, Duration) and not self.least <= when.nominal <= self.most:
-            raise ValueError(self._refusal(when))
+            raise ValueError(self.refusal(when))
         return when
 
-    def deadline(self, when: When, run: StepRun) -> datetime:
-        """A timestamp can only be judged here. A past one is due at once."""
-        deadline = when.resolve(run.now, run.definition.zone)
-        if not isinstance(when, Duration) and deadline - run.now > self.most:
-            raise InvalidError("invalid_value", self._refusal(when))
-        return deadline
-
-    def _refusal(self, when: When) -> str:
+    def refusal(self, when: When) -> str:
         return f'"{when.text}" is past the limit: this wait may last {self.words}.'
 
 
@@ -48,11 +42,47 @@ TimerTime: TypeAlias = Templated[Annotated[WhenField, AfterValidator(TIMER_SPAN.
 
 
 class WaitNode(Node):
+    clock: Literal["calendar", "business"] = "calendar"
+
     waits = True
     span: ClassVar[Span] = TIMER_SPAN
 
+    def time_allowed(self) -> When | None:
+        """How long it waits. On saving, None or the template itself where that is templated."""
+        return getattr(self, "timeout", None) or getattr(self, "duration", None)
+
+    def check_among(self, definition: Definition) -> Iterator[Remark]:
+        if self.clock == "business" and definition.document.get("businessHours") is None:
+            yield Remark("clock", 'Give the workflow "businessHours: {days, from, to, holidays}".')
+        hours, when = self._hours(definition), self.time_allowed()
+        try:
+            if hours and isinstance(when, Duration) and not hours.fits(when, self.span.most):
+                yield Remark("clock", f"In business hours, {self.span.refusal(when)}")
+        except InvalidError as error:
+            yield Remark("clock", error.message)
+
+    def length(self, duration: Duration, definition: Definition) -> timedelta:
+        """On its clock, to compare one duration with another."""
+        hours = self._hours(definition)
+        return hours.length(duration) if hours and not duration.months else duration.nominal
+
+    def moment(self, when: When, start: datetime, definition: Definition) -> datetime:
+        hours = self._hours(definition)
+        if hours is None or not isinstance(when, Duration):
+            return when.resolve(start, definition.zone)
+        if moment := hours.after(when, start, definition.zone, self.span.most):
+            return moment
+        raise InvalidError("invalid_value", f"In business hours, {self.span.refusal(when)}")
+
     def deadline(self, when: When, run: StepRun) -> datetime:
-        return self.span.deadline(when, run)
+        """A timestamp can only be judged here. A past one is due at once."""
+        deadline = self.moment(when, run.now, run.definition)
+        if not isinstance(when, Duration) and deadline - run.now > self.span.most:
+            raise InvalidError("invalid_value", self.span.refusal(when))
+        return deadline
+
+    def _hours(self, definition: Definition) -> BusinessHours | None:
+        return definition.header.business_hours if self.clock == "business" else None
 
 
 class AnswerWait(WaitNode):

@@ -44,6 +44,7 @@ class WaitForEvent(AnswerWait):
         return Route(_ONWARD, "a timeout", frozenset({"result", "timedOut"}), fixes)
 
     def check_among(self, definition: Definition) -> Iterator[Remark]:
+        yield from super().check_among(definition)
         if self.correlation_id is not None or not is_literal(self.event):
             return
         kind = self.communication_type if is_literal(self.communication_type) else None

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
+from workflows.definition.business_hours import BusinessHours
 from workflows.definition.fields import (
     Key,
     Label,
@@ -65,6 +66,7 @@ class Header(Schema):
     name: Name | None = None
     description: Text | None = None
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
+    business_hours: BusinessHours | None = None
     stop_on: Annotated[ListOf[Stop], Field(max_length=20)] | None = None
     on_abort: Slug | None = None
     # Parsed one by one, so that a fault in one hides none in another.

@@ -40,6 +40,8 @@ class Duration:
     months: int
     days: int
     elapsed: timedelta
+    # Those that were written as weeks. `days` includes them.
+    weeks: int = 0
 
     @property
     def nominal(self) -> timedelta:
@@ -79,7 +81,7 @@ def parse_duration(text: str) -> Duration:
     days += weeks * 7
     if years + months / 12 + (days + elapsed.days) / 365 > _MAX_YEARS:
         raise _refusal(text, f"is longer than {_MAX_YEARS} years. Write {_DURATION_FORM}")
-    return Duration(match.group(), years * 12 + months, days, elapsed)
+    return Duration(match.group(), years * 12 + months, days, elapsed, weeks)
 
 
 def parse_when(text: str) -> When:
