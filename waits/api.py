@@ -9,14 +9,16 @@ from typing_extensions import TypedDict
 from waits.deadlines import expire_now
 from waits.events.api import EventsView
 from waits.models import CommWaitPool
+from waits.steering import extend_wait, reassign_wait, resend_wait
 from waits.store import describe_waits
 from workflows.api.base import ApiView
 from workflows.api.describing import Operation
-from workflows.api.fields import Searchable
+from workflows.api.fields import Fields, Searchable
 from workflows.api.pages import NEWEST_FIRST, Page, PageQuery, page_of
 from workflows.api.representations import Sealed
 from workflows.api.routes import route
-from workflows.errors import NotFoundError
+from workflows.definition.timing import Duration, parse_duration, parse_when
+from workflows.errors import InvalidError, NotFoundError
 
 _Delivery = Literal["pending", "retrying", "sent", "failed", "dropped"]
 
@@ -107,9 +109,57 @@ class ExpireView(OneWaitView):
         return Response(describe_waits([wait])[0])
 
 
+class Extension(Fields):
+    by: Searchable | None = Field(None, description="A duration to add to the deadline.")
+    until: Searchable | None = Field(None, description="The new deadline, in place of `by`.")
+
+    def when(self) -> str:
+        if self.by and not self.until:
+            return parse_duration(self.by).text
+        if self.until and not self.by and not isinstance(parse_when(self.until), Duration):
+            return self.until
+        raise InvalidError("invalid_body", "Give either `by`, a duration, or `until`, a timestamp.")
+
+
+class ExtendView(OneWaitView):
+    @Operation("extendWait", "Move a wait's deadline later", {200: Wait}, body=Extension)
+    def post(self, request: Request, id: str) -> Response:
+        wait = self.wait(id)
+        extend_wait(wait, self.body(Extension).when(), actor=self.actor)
+        return Response(describe_waits([wait])[0])
+
+
+class Resending(Fields):
+    to: Searchable | None = Field(None, description="By default, all who have yet to answer.")
+
+
+class ResendView(OneWaitView):
+    @Operation("resendWait", "Ask a wait's recipients again", {200: Wait}, body=Resending)
+    def post(self, request: Request, id: str) -> Response:
+        wait = self.wait(id)
+        resend_wait(wait, self.body(Resending).to, actor=self.actor)
+        return Response(describe_waits([wait])[0])
+
+
+class Reassignment(Fields):
+    absent: Searchable = Field(alias="from", description="A recipient who has yet to answer.")
+    to: Searchable
+
+
+class ReassignView(OneWaitView):
+    @Operation("reassignWait", "Ask someone else instead", {200: Wait}, body=Reassignment)
+    def post(self, request: Request, id: str) -> Response:
+        wait, body = self.wait(id), self.body(Reassignment)
+        reassign_wait(wait, body.absent, body.to, actor=self.actor)
+        return Response(describe_waits([wait])[0])
+
+
 urlpatterns = [
     route("events", EventsView, "events"),
     route("waits", WaitsView, "waits"),
     route("waits/{id}", WaitView, "wait"),
     route("waits/{id}/expire", ExpireView, "wait-expire"),
+    route("waits/{id}/extend", ExtendView, "wait-extend"),
+    route("waits/{id}/resend", ResendView, "wait-resend"),
+    route("waits/{id}/reassign", ReassignView, "wait-reassign"),
 ]

@@ -11,7 +11,7 @@ class Person:
 
     @classmethod
     def written(cls, text: str) -> "Person":
-        return cls(address=text) if "@" in text else cls(account=text)
+        return cls(address=text.strip().lower()) if "@" in text else cls(account=text.strip())
 
     def __str__(self) -> str:
         return self.address or self.account

@@ -1,0 +1,110 @@
+"""What an operator may do to an open wait, short of ending it."""
+
+from datetime import datetime
+
+from waits.deadlines import DEADLINES
+from waits.ending import answering, with_rivals
+from waits.kinds import wait_kind
+from waits.models import CommWaitPool, Recipient
+from waits.nodes.base import WaitNode
+from waits.people import (
+    NoSayError,
+    Occasion,
+    PeopleWait,
+    Reason,
+    add_recipients,
+    awaited_seat,
+    recipients_of,
+    seat_of,
+)
+from waits.person import Person
+from workflows.definition.timing import parse_when
+from workflows.definition.values import format_time
+from workflows.engine.ledger import Ledger
+from workflows.engine.nudges import nudge
+from workflows.errors import ConflictError, InvalidError
+
+
+def extend_wait(wait: CommWaitPool, when: str, *, actor: str = "") -> None:
+    """`when` is a duration to add to the deadline, on the wait's own clock, or a timestamp."""
+    with answering(wait) as (ledger, current):
+        before, deadline = current.expires_at, _later_deadline(current, when)
+        ledger.change(current, expires_at=deadline)
+        _move_wake_time(ledger, current)
+        detail = {"from": format_time(before), "to": format_time(deadline)}
+        ledger.note(current.job, "wait_extended", current, actor=actor, **detail)
+        contenders = with_rivals(ledger, [current])
+        closes_at = min(contender.expires_at for contender in contenders)
+        for contender in contenders:
+            if contender.closes_at != closes_at:
+                ledger.change(contender, closes_at=closes_at, due_at=closes_at)
+                wait_kind(contender.kind).extended(ledger, contender)
+        nudge(DEADLINES, closes_at)
+    wait.refresh_from_db()
+
+
+def _later_deadline(wait: CommWaitPool, text: str) -> datetime:
+    definition = wait.job.definition
+    node = definition.node(wait.node_id)
+    assert isinstance(node, WaitNode)
+    deadline = node.moment(parse_when(text), wait.expires_at, definition)
+    if deadline <= wait.expires_at:
+        message = f"That is no later than its deadline, {format_time(wait.expires_at)}."
+        raise InvalidError("invalid_value", message)
+    if deadline > (latest := wait.created_at + node.span.most):
+        limit = f"this wait may last {node.span.words}, so until {format_time(latest)}"
+        raise InvalidError("invalid_value", f"{format_time(deadline)} is past the limit: {limit}.")
+    return deadline
+
+
+def _move_wake_time(ledger: Ledger, wait: CommWaitPool) -> None:
+    """A timer's output says when it was set for."""
+    data = wait.data
+    if "wakeAt" in (output := data["atDeadline"].get("output") or {}):
+        output["wakeAt"] = format_time(wait.expires_at)
+        wait.data = data
+        ledger.change(wait, sealed_data=wait.sealed_data)
+
+
+def resend_wait(wait: CommWaitPool, to: str | None = None, *, actor: str = "") -> None:
+    """Ask one person again, or all who have yet to answer. Earlier links stay good."""
+    kind = _people_kind(wait)
+    with answering(wait) as (ledger, current):
+        recipients = recipients_of(ledger, current)
+        silent = [r for r in recipients if r.may_answer] if to is None else [_seat(to, recipients)]
+        if not silent and not kind.is_open_to_all(current):
+            raise ConflictError("nobody_to_ask", "This wait has no recipient who is yet to answer.")
+        ledger.note(current.job, "wait_resent", current, actor=actor, to=list(map(str, silent)))
+        kind.ask(ledger, current, silent, Occasion.RESEND)
+
+
+def reassign_wait(wait: CommWaitPool, absent: str, to: str, *, actor: str = "") -> None:
+    """Give the say of someone who has yet to answer to a person who has none."""
+    kind = _people_kind(wait)
+    person = kind.identify(wait, to)
+    with answering(wait) as (ledger, current):
+        recipients = recipients_of(ledger, current)
+        seat = _seat(absent, recipients)
+        if seat_of(person, recipients):
+            message = f"{person} has been asked already, and nobody has two votes."
+            raise ConflictError("already_asked", message)
+        kind.check_newcomer(current, person)
+        ledger.change(seat, may_answer=False, replaced_by=str(person))
+        added = add_recipients(ledger, current, [person], Reason.REASSIGNMENT)
+        detail = {"from": str(seat), "to": str(person)}
+        ledger.note(current.job, "wait_reassigned", current, actor=actor, **detail)
+        kind.ask(ledger, current, added, Occasion.REASSIGNMENT)
+
+
+def _people_kind(wait: CommWaitPool) -> PeopleWait:
+    kind = wait_kind(wait.kind)
+    if not isinstance(kind, PeopleWait):
+        raise ConflictError("nobody_to_ask", f"A wait of the kind {wait.kind!r} asks no person.")
+    return kind
+
+
+def _seat(text: str, recipients: list[Recipient]) -> Recipient:
+    try:
+        return awaited_seat(Person.written(text), recipients)
+    except NoSayError as error:
+        raise ConflictError(error.code, error.message) from None
