@@ -1,0 +1,40 @@
+"""EzFlow from Python. Importing this needs no configured Django, and imports none of it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ezflow.calls import cancel, emit, start
+    from workflows.definition.steps import PermanentError, RetryableError, StepContext, step
+    from workflows.errors import EzFlowError
+
+__all__ = [
+    "APPS",
+    "BEAT_SCHEDULE",
+    "TASK_ROUTES",
+    "EzFlowError",
+    "PermanentError",
+    "RetryableError",
+    "StepContext",
+    "cancel",
+    "emit",
+    "start",
+    "step",
+]
+
+# For the settings of a host project.
+APPS = ["ezflow", "approvals", "waits", "workflows", "workflows.workspaces"]
+BEAT_SCHEDULE: dict[str, Any] = {
+    "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0, "options": {"expires": 5}}
+}
+TASK_ROUTES = {"ezflow.effects": {"queue": "ezflow.effects"}}
+
+if not TYPE_CHECKING:  # A type checker would let any misspelt name pass.
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'ezflow' has no attribute {name!r}")
+        if name in ("cancel", "emit", "start"):
+            return getattr(import_module("ezflow.calls"), name)
+        home = "workflows.errors" if name == "EzFlowError" else "workflows.definition.steps"
+        return getattr(import_module(home), name)

@@ -1,13 +1,23 @@
-from django.apps import AppConfig
-from django.core.checks import register
+from importlib import import_module
+from types import ModuleType
 
-from ezflow import checks
+from django.apps import AppConfig
+
+from ezflow import hosting
 
 
 class EzFlowConfig(AppConfig):
     name = "ezflow"
     verbose_name = "EzFlow"
 
+    def __init__(self, app_name: str, app_module: ModuleType | None) -> None:
+        # The apps after this one need both in order to be imported at all.
+        hosting.refuse_shadowing()
+        hosting.fill_in_settings()
+        super().__init__(app_name, app_module)
+
     def ready(self) -> None:
-        for check in (checks.check_database, checks.check_broker, checks.check_step_modules):
-            register(check, "ezflow")
+        from ezflow.logs import keep_tokens_out_of_logs
+
+        import_module("ezflow.checks")
+        keep_tokens_out_of_logs()

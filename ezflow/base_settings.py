@@ -3,12 +3,10 @@
 Alone they reach no database and write no file, which is what `ezflow validate` runs on.
 """
 
+import ezflow
+
 INSTALLED_APPS = [
-    "ezflow",
-    "approvals",
-    "waits",
-    "workflows",
-    "workflows.workspaces",
+    *ezflow.APPS,
     "ezflow.admin_config.MemberAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -86,14 +84,14 @@ LOGGING = {
 }
 
 TURNS_QUEUE = "ezflow"
-EFFECTS_QUEUE = "ezflow.effects"
+EFFECTS_QUEUE = ezflow.TASK_ROUTES["ezflow.effects"]["queue"]
 
 CELERY_BROKER_URL = "memory://localhost"
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float] = {"polling_interval": 0.01}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_TASK_DEFAULT_QUEUE = TURNS_QUEUE
-CELERY_TASK_ROUTES = {"ezflow.effects": {"queue": EFFECTS_QUEUE}}
+CELERY_TASK_ROUTES = ezflow.TASK_ROUTES
 CELERY_TASK_IGNORE_RESULT = True
 # The sweep makes up for a lost message, so no publisher waits for the broker.
 CELERY_TASK_PUBLISH_RETRY = False
@@ -110,12 +108,11 @@ CELERY_WORKER_REDIRECT_STDOUTS = False
 # Without this Celery reconnects to the database for every task.
 CELERY_DB_REUSE_MAX = 100_000
 CELERY_BEAT_SCHEDULER = "ezflow.celery:PromptScheduler"
-CELERY_BEAT_SCHEDULE = {
-    "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0, "options": {"expires": 5}}
-}
+CELERY_BEAT_SCHEDULE = ezflow.BEAT_SCHEDULE
 
 EZFLOW_ALLOWED_NETWORKS: list[str] = []
 EZFLOW_BASE_URL = "http://127.0.0.1:8000"
+EZFLOW_CELERY_APP = "ezflow.celery.app"
 EZFLOW_DATA_DIR = ""
 EZFLOW_DKIM_KEY = ""
 EZFLOW_DKIM_SELECTOR = "ezflow"

@@ -3,14 +3,16 @@
 from datetime import timedelta
 from http import HTTPStatus
 
-from celery import current_app
+from django.contrib.auth.decorators import login_not_required
 from django.db import Error as DatabaseError
+from django.db.transaction import non_atomic_requests
 from django.http import HttpRequest, JsonResponse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from kombu.exceptions import OperationalError
 
+from workflows.engine.nudges import celery_app
 from workflows.engine.sweep import last_sweep
 
 OK = "ok"
@@ -18,12 +20,16 @@ MAX_SWEEP_AGE = timedelta(seconds=10)
 BROKER_TIMEOUTS = {"socket_connect_timeout": 1, "socket_timeout": 1}
 
 
+@non_atomic_requests
+@login_not_required
 @require_safe
 @never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"status": OK})
 
 
+@non_atomic_requests
+@login_not_required
 @require_safe
 @never_cache
 def readyz(request: HttpRequest) -> JsonResponse:
@@ -53,8 +59,10 @@ def _sweep() -> str:
 
 
 def _broker() -> str:
+    if (app := celery_app()) is None:
+        return "There is no Celery app."
     try:
-        with current_app.connection_for_write(transport_options=BROKER_TIMEOUTS) as connection:
+        with app.connection_for_write(transport_options=BROKER_TIMEOUTS) as connection:
             connection.ensure_connection(max_retries=0)
     except OperationalError:
         return "The broker does not answer."

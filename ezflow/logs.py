@@ -11,8 +11,11 @@ from urllib.parse import quote
 import kombu.exceptions
 import redis.exceptions
 from celery.beat import SchedulingError
+from django.core.exceptions import SuspiciousOperation
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponseBase
+
+from waits.links.tokens import scrub
 
 access_logger = logging.getLogger("ezflow.access")
 
@@ -81,6 +84,35 @@ class RedactingFormatter(logging.Formatter):
             first, cause = line.partition("\n")[0], _describe(error).partition("\n")[0]
             return first if cause in first else f"{first}: {cause}"
         return f"{line}\n{_traceback(error)}"
+
+
+def keep_tokens_out_of_logs() -> None:
+    """For a host project, whose handlers know nothing of links. No logger inherits a filter."""
+    suspicious = (SuspiciousOperation, *SuspiciousOperation.__subclasses__())
+    security = ("csrf", *(kind.__name__ for kind in suspicious))
+    servers = ("django.server", "django.channels.server", "gunicorn.access", "uvicorn.access")
+    for name in ("django.request", *servers, *(f"django.security.{each}" for each in security)):
+        logging.getLogger(name).addFilter(_without_tokens)
+
+
+def _without_tokens(record: logging.LogRecord) -> bool:
+    path = getattr(getattr(record, "request", None), "path", "")
+    if _holds_token(path):
+        # An error mail would list the request, and the variables of every frame.
+        del record.request  # type: ignore[attr-defined]
+        if record.exc_info:
+            record.msg = f"{record.getMessage()}\n{_traceback(record.exc_info[1])}"
+            record.args = record.exc_info = None
+    if isinstance(record.args, tuple):
+        # One by one, since some formatters read them by position.
+        record.args = tuple(scrub(str(a)) if _holds_token(str(a)) else a for a in record.args)
+    if _holds_token(message := record.getMessage()):
+        record.msg, record.args = scrub(message), None
+    return True
+
+
+def _holds_token(text: str) -> bool:
+    return bool(scrub(text) != text)
 
 
 def access_log(

@@ -12,3 +12,5 @@ class WorkflowsConfig(AppConfig):
     def ready(self) -> None:
         for module in ("nodes", "outbound.http", "tasks"):
             import_module(f"workflows.{module}")
+        import_module("workflows.engine.nudges").remember_celery_app()
+        import_module("workflows.python_steps").discover_steps()

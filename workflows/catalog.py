@@ -40,7 +40,7 @@ def save_workflow(
     actor: str = "",
 ) -> Saved:
     """A changed definition becomes a new version. `slug`, if given, is the one it must have."""
-    checked = check_definition(source)
+    checked = check_definition(source, workspace.slug)
     definition = checked.definition
     if slug is not None and slug != definition.slug:
         message = f"The definition's slug is {definition.slug!r}, but it was sent as {slug[:80]!r}."

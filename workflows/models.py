@@ -295,6 +295,15 @@ class CleanUp(models.Model):
         ]
 
 
+class CancelRequest(models.Model):
+    """A cancel that was asked for inside a caller's transaction, and is still to be done."""
+
+    # No foreign key: checking one would lock the Job, and could fail the caller's commit.
+    job_id = models.UUIDField(db_index=True)
+    actor = models.CharField(max_length=MAX_KEY_LENGTH)
+    due_at = models.DateTimeField(db_index=True)
+
+
 class HistoryEntry(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="history", db_index=False)
     at = models.DateTimeField()

@@ -137,6 +137,10 @@ class Node(Schema):
         """As `check`, for what depends on the loops around it too."""
         return iter(())
 
+    def check_in(self, workspace: str | None) -> Iterator[Remark]:
+        """As `check`, for what depends on the workspace, whose slug is not always known."""
+        return iter(())
+
     def handed_over(self, graph: Graph) -> Mapping[Edge, Edge]:
         """Those of its edges that count as another node's, each with the edge that it becomes."""
         return {}

@@ -21,6 +21,8 @@ _LINGER = 0.025
 _SHIFT = 2.0
 # Work that is due and can't be had is locked by someone else: look again soon.
 _LOOK_AGAIN = timedelta(milliseconds=50)
+# Overrides a host's time limit for tasks, which would kill every effect that is running.
+_NO_LIMIT = 365 * 24 * 3600
 
 chores: dict[str, "Chore"] = {}
 
@@ -78,7 +80,9 @@ def register_chore(chore: Chore) -> None:
     if chores.setdefault(chore.task, chore) is not chore:
         raise ValueError(f"The chore {chore.task} is registered twice.")
 
-    @shared_task(name=chore.task, ignore_result=True)
+    @shared_task(
+        name=chore.task, ignore_result=True, time_limit=_NO_LIMIT, soft_time_limit=_NO_LIMIT
+    )
     def drain() -> None:
         chore.drain()
 

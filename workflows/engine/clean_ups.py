@@ -19,11 +19,15 @@ from workflows.engine.records import Writes
 from workflows.engine.snapshots import load_states
 from workflows.engine.state import State
 from workflows.errors import EzFlowError
-from workflows.models import CleanUp, Effect, Job
+from workflows.models import CleanUp, Effect, Job, Step
 
 _WHILE_CALLS_RUN = timedelta(seconds=1)
 # Access that was granted must be revoked in the end, so a clean-up that can't start stays owed.
 _AFTER_REFUSAL = timedelta(minutes=1)
+_CUT_OFF = {
+    *("outcome_unknown", "worker_lost", "http_timeout", "connection_lost"),
+    *("step_timeout", "step_still_running"),
+}
 
 
 def start_clean_ups() -> int:
@@ -63,8 +67,15 @@ def _input(job: Job) -> Json:
             "code": job.error_code or "cancelled",
             "message": job.error_message or "The Job was cancelled.",
             "nodeId": job.error_node or None,
+            **({"inDoubt": in_doubt} if (in_doubt := _in_doubt(job)) else {}),
         },
     }
+
+
+def _in_doubt(job: Job) -> list[str]:
+    """The nodes whose calls were cut off. They may have acted, or may yet."""
+    failed = job.steps.filter(status=Step.Status.FAILED).only("job", "node_id", "sealed_error")
+    return sorted({step.node_id for step in failed.iterator() if step.error["code"] in _CUT_OFF})
 
 
 def _refuse(job_id: UUID, error: Exception) -> None:

@@ -3,13 +3,13 @@
 import queue
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from copy import copy
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from celery.signals import worker_shutting_down
-from django.db import connection, connections
+from django.db import connection
 
 from workflows.engine import effects
 from workflows.engine.chores import Chore
@@ -17,6 +17,7 @@ from workflows.engine.effects import Attempt
 from workflows.engine.faults import OUTAGES, logger
 from workflows.engine.nudges import EFFECTS
 from workflows.engine.shares import Shares
+from workflows.engine.threads import Threads
 from workflows.models import Effect
 
 THREADS = 64
@@ -26,20 +27,17 @@ _POLL = 0.25
 
 
 class Dispatcher(Chore):
-    """Its Celery task lasts while any effect runs, so a warm shutdown waits for them."""
+    """Its Celery task lasts while any effect runs within its limit, so a warm shutdown waits."""
 
     def __init__(self) -> None:
         super().__init__(EFFECTS, Effect.objects.all(), effects.run_effects)
-        self._running: dict[tuple[UUID, UUID | None], Effect] = {}
+        self._running: dict[tuple[UUID, UUID | None], Attempt] = {}
         self._finished: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
-        self._unrecorded: list[Attempt] = []
+        self._unrecorded: dict[tuple[UUID, UUID | None], Attempt] = {}
+        self._threads = Threads()
         self._renewed_at = self._looked_past_at = 0.0
         self._closing = threading.Event()
         worker_shutting_down.connect(self._stop_claiming)
-
-    @cached_property
-    def _pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(THREADS, thread_name_prefix="ezflow-effect")
 
     def shift(self) -> None:
         while True:
@@ -62,29 +60,40 @@ class Dispatcher(Chore):
 
     def _record(self) -> None:
         while not self._finished.empty():
-            self._unrecorded.append(self._finished.get())
+            attempt = self._finished.get()
+            # The result of one that was given up on is ignored.
+            if (key := (attempt.effect.id, attempt.effect.claim)) in self._running:
+                self._unrecorded[key] = attempt
+        self._give_up_on_overdue()
         if self._unrecorded:
-            effects.record(self._unrecorded)
-            for attempt in self._unrecorded:
-                del self._running[attempt.effect.id, attempt.effect.claim]
-            self._unrecorded = []
+            effects.record(list(self._unrecorded.values()))
+            for key in self._unrecorded:
+                del self._running[key]
+            self._unrecorded = {}
+
+    def _give_up_on_overdue(self) -> None:
+        """Their threads can't be stopped, but no longer count among those that are running."""
+        now = time.monotonic()
+        for key, attempt in self._running.items():
+            if attempt.limit and attempt.limit[0] < now and key not in self._unrecorded:
+                self._unrecorded[key] = Attempt(copy(attempt.effect), error=attempt.limit[1])
 
     def _claim(self) -> None:
-        shares = Shares(THREADS, self._running.values())
+        shares = Shares(THREADS, [attempt.effect for attempt in self._running.values()])
         # Looking past a group that has its share reads all its backlog, so not after each result.
         may_look_past = time.monotonic() - self._looked_past_at > _POLL
         # Only what can start at once: a claimed call that never began would count as cut off.
         while shares.free and not self._closing.is_set():
             for attempt in effects.claim(shares.free, shares):
-                self._running[attempt.effect.id, attempt.effect.claim] = attempt.effect
-                self._pool.submit(self._perform, attempt)
+                self._running[attempt.effect.id, attempt.effect.claim] = attempt
+                self._threads.run(partial(self._perform, attempt))
             if not (shares.passed_over and may_look_past):
                 return
             self._looked_past_at = time.monotonic()
 
     def _renew(self) -> None:
         if self._running and time.monotonic() - self._renewed_at > _RENEW_EVERY:
-            effects.renew(self._running.values())
+            effects.renew([attempt.effect for attempt in self._running.values()])
             self._renewed_at = time.monotonic()
 
     def _perform(self, attempt: Attempt) -> None:
@@ -94,8 +103,6 @@ class Dispatcher(Chore):
             attempt.error = effects.EffectError(effects.Trouble.CUT_OFF, "exited", "It exited.")
         self._finished.put(attempt)
         self._asked.set()
-        # Idle threads would otherwise hold a connection each.
-        connections.close_all()
 
     def _stop_claiming(self, **_: Any) -> None:
         self._closing.set()

@@ -4,6 +4,7 @@ An effect runs at least once, always under the same idempotency key. Only the wo
 holds the claim may record a result.
 """
 
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
@@ -47,12 +48,22 @@ class EffectError(Exception):
         self.retry_after = retry_after
 
 
+@dataclass(frozen=True)
+class TimeLimit:
+    seconds: float
+    error: EffectError
+
+
 class EffectKind:
     """The defaults suit a step's own call. The hooks run under the Job's lock, with no I/O."""
 
     def perform(self, effect: Effect) -> Json:
         """Act. Raise `EffectError` on failure; any other `EzFlowError` is a permanent one."""
         raise NotImplementedError
+
+    def time_limit(self, effect: Effect) -> TimeLimit | None:
+        """For a kind that can't keep its own: when to stop waiting for `perform`, and fail."""
+        return None
 
     def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
         ledger.settle(effect.job, effect, Done(result))
@@ -80,6 +91,8 @@ class Attempt:
     error: EffectError | None = None
     # Its data could not be decrypted, so it is kept for when the key is back.
     postponed: bool = False
+    # Once it has begun: by which monotonic time it must end, and its error if it doesn't.
+    limit: tuple[float, EffectError] | None = None
 
 
 def claim(limit: int, shares: Shares | None = None) -> list[Attempt]:
@@ -87,7 +100,7 @@ def claim(limit: int, shares: Shares | None = None) -> list[Attempt]:
     now, token = timezone.now(), uuid4()
     may_run = Q(job__epoch=F("job__workflow__epoch")) | Q(cleanup=True) | Q(claim__isnull=False)
     due = Effect.objects.filter(may_run, due_at__lte=now).order_by("due_at")
-    due = due.select_related("job").defer("job__sealed_start")
+    due = due.select_related("job", "workspace").defer("job__sealed_start")
     if shares:
         due = due.exclude(shares.refused())
     with transaction.atomic():
@@ -124,7 +137,10 @@ def perform(attempt: Attempt) -> Attempt:
     if attempt.error:
         return attempt
     try:
-        attempt.result = _kinds[effect.kind].perform(effect)
+        kind = _kinds[effect.kind]
+        if limit := kind.time_limit(effect):
+            attempt.limit = (time.monotonic() + limit.seconds, limit.error)
+        attempt.result = kind.perform(effect)
     except EffectError as error:
         attempt.error = error
     except UnreadableError as error:

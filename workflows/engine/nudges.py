@@ -8,10 +8,11 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
-from celery import current_app
+from celery import Celery, current_app
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ TURNS = "ezflow.turns"
 EFFECTS = "ezflow.effects"
 DISABLED = "ezflow.disabled"
 CLEAN_UPS = "ezflow.clean_ups"
+CANCELLATIONS = "ezflow.cancellations"
 
 # Work further off is left to a later sweep, so the broker holds nothing for a waiting Job.
 HORIZON = timedelta(seconds=2.5)
@@ -26,6 +28,27 @@ HORIZON = timedelta(seconds=2.5)
 _GAP = 0.02
 # Due times are rounded up to this, so that one message serves those that fall together.
 _TICKS_A_SECOND = 200
+
+_app_at_boot: Celery | None = None
+
+
+def remember_celery_app() -> None:
+    """Celery's `current_app` is a host's app only on the thread that created it."""
+    global _app_at_boot
+    _app_at_boot = _current_app()
+
+
+def celery_app() -> Celery | None:
+    if settings.EZFLOW_CELERY_APP:
+        named: Celery = import_string(settings.EZFLOW_CELERY_APP)
+        return named
+    return _app_at_boot or _current_app()
+
+
+def _current_app() -> Celery | None:
+    app: Celery = current_app._get_current_object()  # type: ignore[attr-defined]
+    # With none, Celery makes one up, which would publish to a RabbitMQ on localhost.
+    return None if app.main == "default" and not app.fixups else app
 
 
 def nudge(task: str, at: datetime | None = None) -> None:
@@ -81,7 +104,8 @@ class _Publisher:
     def _publish(self, task: str, eta: float | None) -> None:
         at = datetime.fromtimestamp(eta, UTC) if eta else None
         try:
-            current_app.send_task(task, eta=at, retry=False, ignore_result=True)
+            if app := celery_app():
+                app.send_task(task, eta=at, retry=False, ignore_result=True)
         except Exception as error:
             if not self._failing:
                 logger.warning("The broker is away (%s); work waits for it.", type(error).__name__)

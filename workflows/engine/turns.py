@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from workflows.engine.advance import advance, first_state
+from workflows.engine.cancellations import cancel_requested
 from workflows.engine.chores import BATCH
 from workflows.engine.faults import pause_after, report
 from workflows.engine.ledger import Ledger, locked, locking
@@ -74,6 +75,7 @@ def _back_off(job_id: UUID, error: Exception) -> None:
 
 def _turn(ledger: Ledger) -> None:
     fail_disabled(ledger)
+    cancel_requested(ledger)
     wait_store().before_turn(ledger, [job for job in ledger.jobs.values() if job.is_live])
     jobs = [job for job in ledger.jobs.values() if job.is_live]
     states, settled, starts = load_states(jobs), _settled(jobs), Starts(ledger.jobs)

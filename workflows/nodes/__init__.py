@@ -1,5 +1,5 @@
 """The node kinds that need no wait. Importing this package registers them."""
 
-from workflows.nodes import branches, fail, first_of, for_each, http, set_values
+from workflows.nodes import branches, fail, first_of, for_each, http, python, set_values
 
-__all__ = ["branches", "fail", "first_of", "for_each", "http", "set_values"]
+__all__ = ["branches", "fail", "first_of", "for_each", "http", "python", "set_values"]

@@ -25,12 +25,14 @@ class Checked:
     warnings: list[Fault]
 
 
-def check_definition(source: bytes | str | dict[str, Json]) -> Checked:
+def check_definition(
+    source: bytes | str | dict[str, Json], workspace: str | None = None
+) -> Checked:
     """Raises `DefinitionError`, or `TooLargeError` for a source past the size limit."""
     data, findings = _load(source)
     with suppress(TooManyFaultsError):
         if draft := read_draft(data, findings):
-            _check(draft, findings)
+            _check(draft, findings, workspace)
             if not findings.faults:
                 return Checked(draft.definition, findings.warnings)
     raise DefinitionError(findings.faults)
@@ -57,9 +59,9 @@ def _keep_labels_as_typed(document: Document, owner: Json, path: Path) -> None:
         _keep_labels_as_typed(document, node, (*path, "nodes", index))
 
 
-def _check(draft: Draft, findings: Findings) -> None:
+def _check(draft: Draft, findings: Findings, workspace: str | None) -> None:
     check_labels(draft, findings)
-    check_remarks(draft, findings)
+    check_remarks(draft, findings, workspace)
     flow = Flow(draft)
     check_joins(draft, flow, findings)
     check_references(draft, flow, findings)

@@ -42,21 +42,22 @@ def _unknown_label(node: Node, edge: Edge, known: set[str]) -> str:
     return f"{cause} Use {listed(named)}{' or no label' if UNLABELLED in known else ''}."
 
 
-def check_remarks(draft: Draft, findings: Findings) -> None:
+def check_remarks(draft: Draft, findings: Findings, workspace: str | None) -> None:
     unknown = {node.id for node, _ in draft.nodes() if isinstance(node, UnknownKind)}
     for node, graph in draft.nodes():
         if node.id in draft.unsure:
             continue
         if unknown and unknown & (graph.ancestors(node.id) | graph.descendants(node.id)):
             continue
-        for remark in draft.ask(node, partial(_remarks, node, draft.definition)) or ():
+        for remark in draft.ask(node, partial(_remarks, node, draft.definition, workspace)) or ():
             place = draft.places[node.id]
             report = findings.warn if remark.warning else findings.refuse
             report(place.at(remark.field) if remark.field else place, remark.message)
 
 
-def _remarks(node: Node, definition: Definition) -> list[Remark]:
-    return [*node.check(definition.graph_of(node.id)), *node.check_among(definition)]
+def _remarks(node: Node, definition: Definition, workspace: str | None) -> list[Remark]:
+    graph = definition.graph_of(node.id)
+    return [*node.check(graph), *node.check_among(definition), *node.check_in(workspace)]
 
 
 def check_joins(draft: Draft, flow: Flow, findings: Findings) -> None:

@@ -1,0 +1,45 @@
+"""What must be settled before Django imports EzFlow's other apps into a project."""
+
+from copy import copy
+from importlib.util import find_spec
+from pathlib import Path
+
+from django.conf import settings
+from django.core import checks
+from django.core.management.base import SystemCheckError
+
+from ezflow import base_settings
+
+_PACKAGES = ("approvals", "waits", "workflows")
+
+
+def refuse_shadowing() -> None:
+    """Raised here, since Django would fail on an import before it ran any system check."""
+    ours = Path(__file__).resolve().parent.parent
+    for name in _PACKAGES:
+        origin = (spec := find_spec(name)) and spec.origin
+        if origin and Path(origin).resolve().parent != ours / name:
+            fault = checks.Error(
+                f"{origin} hides EzFlow's own top-level package {name!r}.",
+                hint=f"Move it into your project's package, as in `myproject.{name}`.",
+                id="ezflow.E004",
+            )
+            raise SystemCheckError(str(fault))
+
+
+def fill_in_settings() -> None:
+    """Give each EZFLOW_* setting that the project doesn't name its default."""
+    ours = {name: value for name, value in vars(base_settings).items() if name[:7] == "EZFLOW_"}
+    defaults = ours | {
+        "EZFLOW_BASE_URL": "",
+        "EZFLOW_CELERY_APP": "",
+        "EZFLOW_MAIL_FROM": settings.DEFAULT_FROM_EMAIL,
+        "EZFLOW_MAILBOX": settings.DEBUG and not getattr(settings, "EZFLOW_EMAIL_URL", ""),
+    }
+    for name, default in defaults.items():
+        value = getattr(settings, name, None)
+        if value is None:
+            setattr(settings, name, copy(default))
+        elif isinstance(default, list) and isinstance(value, str):
+            # As it comes from the environment.
+            setattr(settings, name, value.replace(",", " ").split())

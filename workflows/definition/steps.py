@@ -1,0 +1,158 @@
+"""The functions that PYTHON nodes may call, and what those functions see and raise."""
+
+import inspect
+import re
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypeVar, overload
+
+from workflows.definition.wording import quoted, suggestion
+from workflows.errors import InvalidError
+
+Mode: TypeAlias = Literal["live", "test"]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+EVERY_WORKSPACE = "*"
+
+_Parameter = inspect.Parameter
+_BY_NAME = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)
+_VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+
+
+@dataclass(frozen=True)
+class StepContext:
+    # The same on every attempt and after a retry of the Job; different for each loop item.
+    idempotency_key: str
+    # From 1.
+    attempt: int
+    job_id: str
+    mode: str
+    workspace: str
+    session: str
+    node_id: str
+    index: tuple[int, ...]
+    _ends: float = field(repr=False)
+
+    @property
+    def seconds_left(self) -> float:
+        """Until the time limit. At 0 the step has failed, and should do no more."""
+        return max(0.0, self._ends - time.monotonic())
+
+
+class PermanentError(Exception):
+    """Fails the step with this code. It is not tried again, whatever its `retry` says."""
+
+    def __init__(self, code: str, message: str) -> None:
+        # The code is stored as plain text, so it mustn't be a sentence that holds run data.
+        if not re.fullmatch(r"[\w.-]{1,64}", code, re.ASCII):
+            raise ValueError('An error code is one word of up to 64 characters: "card_declined".')
+        super().__init__(code, message)
+        self.code, self.message = code, str(message)
+
+
+class RetryableError(Exception):
+    """Says that the step surely did not act, so it is tried again even with no `retry`."""
+
+    def __init__(self, message: str, *, after: float = 0) -> None:
+        super().__init__(message)
+        self.message, self.after = str(message), float(after)
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    function: Callable[..., Any]
+    signature: inspect.Signature
+    workspaces: frozenset[str]
+    modes: frozenset[str]
+
+    def serves(self, workspace: str) -> bool:
+        return not self.workspaces.isdisjoint((workspace, EVERY_WORKSPACE))
+
+    def argument_faults(self, given: Collection[str]) -> Iterator[str]:
+        context, *parameters = self.signature.parameters.values()
+        named = {each.name: each for each in parameters if each.kind in _BY_NAME}
+        takes_any = any(each.kind is _Parameter.VAR_KEYWORD for each in parameters)
+        for name in given:
+            clashes = name == context.name and context.kind in _BY_NAME
+            if name not in named and (clashes or not takes_any):
+                hint = suggestion(name, named)
+                yield f"Step {quoted(self.name)} takes no argument {quoted(name)}.{hint}"
+        for name, parameter in named.items():
+            if parameter.default is _Parameter.empty and name not in given:
+                yield f"Step {quoted(self.name)} needs the argument {quoted(name)}."
+
+
+registered: dict[str, Step] = {}
+
+
+@overload
+def step(function: Function, /) -> Function: ...
+@overload
+def step(
+    *,
+    name: str | None = None,
+    workspaces: str | Collection[str] = "default",
+    modes: Mode | Collection[Mode] = "live",
+) -> Callable[[Function], Function]: ...
+def step(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    workspaces: str | Collection[str] = "default",
+    modes: Mode | Collection[Mode] = "live",
+) -> Callable[..., Any]:
+    """Lets PYTHON nodes call the function, as `function(ctx, **args)`. It stays as it is."""
+    if not _as_set(modes) or not _as_set(modes) <= {"live", "test"}:
+        raise ValueError(f'A step\'s modes are "live", "test" or both, not {modes!r}.')
+
+    def register(function: Function) -> Function:
+        if not callable(function):
+            raise TypeError(f"To name a step, write @ezflow.step(name={function!r}).")
+        called, signature = name or function.__name__, inspect.signature(function)
+        _refuse_uncallable(called, signature)
+        if (first := registered.get(called)) and not _is_reloaded(first.function, function):
+            raise ValueError(
+                f"The step {called!r} is registered twice: by {_origin(first.function)} and by "
+                f"{_origin(function)}. Give one of them another name=."
+            )
+        registered[called] = Step(called, function, signature, _as_set(workspaces), _as_set(modes))
+        return function
+
+    return register if function is None else register(function)
+
+
+def find_step(name: str, workspace: str | None) -> Step:
+    """To a workspace, the steps that don't serve it don't exist. None sees them all."""
+    known = {n: s for n, s in registered.items() if workspace is None or s.serves(workspace)}
+    if name in known:
+        return known[name]
+    where = f" for workspace {quoted(workspace)}" if workspace else ""
+    hint = suggestion(name, known) or (
+        " Register it with @ezflow.step, in an app's steps.py or in EZFLOW_STEP_MODULES."
+    )
+    raise InvalidError("step_not_found", f"There is no step {quoted(name)}{where}.{hint}")
+
+
+def _as_set(names: str | Collection[str]) -> frozenset[str]:
+    return frozenset([names] if isinstance(names, str) else names)
+
+
+def _refuse_uncallable(name: str, signature: inspect.Signature) -> None:
+    kinds = [parameter.kind for parameter in signature.parameters.values()]
+    if not kinds or kinds[0] in (_Parameter.KEYWORD_ONLY, _Parameter.VAR_KEYWORD):
+        raise TypeError(f"The step {name!r} must take the context first: def {name}(ctx, ...).")
+    if any(kind not in (*_BY_NAME, *_VARIADIC) for kind in kinds[1:]):
+        raise TypeError(f"The step {name!r} gets its arguments by name, so none may precede `/`.")
+
+
+def _origin(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}.{getattr(function, '__qualname__', type(function).__name__)}"
+
+
+def _is_reloaded(old: Callable[..., Any], new: Callable[..., Any]) -> bool:
+    """A module that is imported again, as after a failed import, repeats its own lines."""
+    codes = [getattr(inspect.unwrap(each), "__code__", None) for each in (old, new)]
+    return _origin(old) == _origin(new) and codes[0] is not codes[1] and codes[0] == codes[1]

@@ -1,0 +1,63 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from workflows.definition.fields import (
+    DurationField,
+    Key,
+    Retry,
+    Templated,
+    TemplatedObject,
+    is_literal,
+)
+from workflows.definition.node import Node, Remark, StepRun
+from workflows.definition.outcomes import Call, RetryPolicy
+from workflows.definition.registry import register_node
+from workflows.definition.steps import find_step, registered
+from workflows.definition.templates import is_template
+from workflows.definition.timing import Duration
+from workflows.errors import InvalidError
+
+PYTHON = "python"
+_DEFAULT_SECONDS = 300
+_MAX_SECONDS = 3600
+
+
+def _timeout(duration: Duration) -> Duration:
+    if not 0 < duration.nominal.total_seconds() <= _MAX_SECONDS:
+        raise ValueError("A step's timeout is more than nothing and at most PT1H.")
+    return duration
+
+
+def _name(text: str) -> str:
+    if is_template(text):
+        raise ValueError("A step's name can't be a template. Choose between steps with a SWITCH.")
+    return text
+
+
+@register_node("PYTHON")
+class Python(Node):
+    """Calls a function that was registered with `@ezflow.step`. Its result is the output."""
+
+    step: Annotated[Key, AfterValidator(_name)]
+    args: TemplatedObject | None = None
+    timeout: Templated[Annotated[DurationField, AfterValidator(_timeout)]] | None = None
+    retry: Retry | None = None
+
+    def check_in(self, workspace: str | None) -> Iterator[Remark]:
+        try:
+            step = find_step(self.step, workspace)
+        except InvalidError as error:
+            # A process that has no steps at all can't know which ones the workers have.
+            if registered or workspace:
+                yield Remark("step", error.message, warning=not registered)
+            return
+        if is_literal(self.args):
+            yield from (Remark("args", fault) for fault in step.argument_faults(self.args or {}))
+
+    def run(self, run: StepRun) -> Call:
+        seconds = self.timeout.nominal.total_seconds() if self.timeout else _DEFAULT_SECONDS
+        request = {"step": self.step, "args": self.args or {}, "timeout": seconds}
+        policy = self.retry.policy() if self.retry else RetryPolicy(repeatable=False)
+        return Call(PYTHON, request, policy)
