@@ -10,5 +10,12 @@ class ApprovalsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        for module in ("nodes", "chasing", "by_mail", "slack.sending"):
+        for module in (
+            "nodes",
+            "chasing",
+            "by_mail",
+            "slack.connection",
+            "slack.sending",
+            "slack.asking",
+        ):
             import_module(f"approvals.{module}")

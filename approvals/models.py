@@ -36,3 +36,35 @@ class Vote(models.Model):
     @property
     def approves(self) -> bool:
         return self.decision == Decision.APPROVE
+
+
+class SlackQuestion(models.Model):
+    """A Slack approval's side of its wait. It and its rows change only under the Job's lock."""
+
+    wait = models.OneToOneField(CommWaitPool, models.CASCADE, primary_key=True, related_name="+")
+    connection = models.CharField(max_length=MAX_KEY_LENGTH)
+    # The Slack team whose clicks count. Known before anything is posted.
+    team = models.CharField(max_length=64, blank=True)
+    # Rises with each change to what its messages should show.
+    revision = models.PositiveIntegerField(default=0)
+    withdrawn_for = models.CharField(max_length=32, blank=True)
+
+
+class SlackPost(models.Model):
+    """A message with a question's buttons. A resend, or a post that was cut off, makes another."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    question = models.ForeignKey(SlackQuestion, models.CASCADE, related_name="posts")
+    channel = models.CharField(max_length=64)
+    ts = models.CharField(max_length=64)
+    # The revision that it shows.
+    shows = models.PositiveIntegerField(default=0)
+    # An update of it is owed or under way. There is never a second, which could overtake that.
+    updating = models.BooleanField(default=False)
+
+
+class SlackClick(models.Model):
+    """A click that has been dealt with. Its id is derived from it, so a repeat is known."""
+
+    id = models.UUIDField(primary_key=True, editable=False)
+    question = models.ForeignKey(SlackQuestion, models.CASCADE, related_name="+")

@@ -14,6 +14,65 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="SlackQuestion",
+            fields=[
+                (
+                    "wait",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="ezflow_waits.commwaitpool",
+                    ),
+                ),
+                ("connection", models.CharField(max_length=255)),
+                ("team", models.CharField(blank=True, max_length=64)),
+                ("revision", models.PositiveIntegerField(default=0)),
+                ("withdrawn_for", models.CharField(blank=True, max_length=32)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SlackPost",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=workflows.ids.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("channel", models.CharField(max_length=64)),
+                ("ts", models.CharField(max_length=64)),
+                ("shows", models.PositiveIntegerField(default=0)),
+                ("updating", models.BooleanField(default=False)),
+                (
+                    "question",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="posts",
+                        to="ezflow_approvals.slackquestion",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SlackClick",
+            fields=[
+                ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
+                (
+                    "question",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_approvals.slackquestion",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Vote",
             fields=[
                 (

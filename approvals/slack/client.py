@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Collection
 from typing import Any
 from urllib.request import Request
 
@@ -12,6 +11,9 @@ from workflows.definition.values import Json
 from workflows.engine.effects import EffectError, Trouble
 from workflows.outbound.calls import Reply, call
 from workflows.outbound.echoes import without_echoes
+from workflows.outbound.urls import BaseUrl
+from workflows.workspaces.connection_kinds import ConnectionKind, Secret
+from workflows.workspaces.connections import Owner, load_connection
 
 _TROUBLES = {
     **dict.fromkeys(("ratelimited", "rate_limited"), Trouble.UNSENT),
@@ -30,6 +32,14 @@ _ADVICE = {
 _UNHEARD = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
+class SlackApp(ConnectionKind):
+    """A `slack` connection's settings. `SlackConnection` adds its webhook."""
+
+    bot_token: Secret
+    signing_secret: Secret
+    api_url: BaseUrl = WebClient.BASE_URL
+
+
 class SlackRefusedError(EffectError):
     """Slack answered `ok: false`, and `reason` is its `error`."""
 
@@ -42,9 +52,10 @@ class SlackRefusedError(EffectError):
 class SlackClient(WebClient):
     """Each call is one request: whether to repeat it is for the effect's retry policy to say."""
 
-    def __init__(self, token: str, api_url: str, secrets: Collection[str]) -> None:
-        super().__init__(token, api_url, logger=_UNHEARD, retry_handlers=[])
-        self._secrets = secrets
+    def __init__(self, app: SlackApp) -> None:
+        token = app.bot_token.get_secret_value()
+        super().__init__(token, app.api_url, logger=_UNHEARD, retry_handlers=[])
+        self._secrets = app.secrets()
 
     def post(self, **message: Any) -> tuple[str, str]:
         """The channel's id and the message's `ts`. Slack visits no link in it."""
@@ -59,6 +70,10 @@ class SlackClient(WebClient):
             reason = without_echoes(str(answer.get("error")), self._secrets)[:200]
             raise SlackRefusedError(url.rpartition("/")[2], reason)
         return {"status": 200, "headers": {}, "body": reply.body.decode()}
+
+
+def client_for(owner: Owner, connection: str) -> SlackClient:
+    return SlackClient(load_connection(owner, connection, SlackApp)[1])
 
 
 def _parsed(reply: Reply) -> Json:

@@ -1,26 +1,16 @@
-"""The `slack` connection: one Slack app, installed in one team."""
+"""The `slack` connection: one Slack app, installed in one team, and its request URL."""
 
 from django.http import HttpResponse
 from slack_sdk.signature import SignatureVerifier
 
 from approvals.nodes.send_slack import SLACK
-from approvals.slack.client import SlackClient
-from workflows.outbound.urls import BaseUrl
-from workflows.workspaces.connection_kinds import (
-    ConnectionKind,
-    Incoming,
-    Secret,
-    register_connection,
-)
-from workflows.workspaces.connections import Owner, load_connection
+from approvals.slack.clicks import read_click, take_click
+from approvals.slack.client import SlackApp
+from workflows.workspaces.connection_kinds import Incoming, register_connection
 
 
 @register_connection(SLACK)
-class SlackConnection(ConnectionKind):
-    bot_token: Secret
-    signing_secret: Secret
-    api_url: BaseUrl = SlackClient.BASE_URL
-
+class SlackConnection(SlackApp):
     webhook_methods = ("POST",)
 
     def is_authentic(self, incoming: Incoming) -> bool:
@@ -28,9 +18,6 @@ class SlackConnection(ConnectionKind):
         return verifier.is_valid_request(incoming.request.body, dict(incoming.request.headers))
 
     def receive(self, incoming: Incoming) -> HttpResponse:
+        if click := read_click(incoming.request.body):
+            take_click(incoming.connection, click)
         return HttpResponse()
-
-
-def client_for(owner: Owner, connection: str) -> SlackClient:
-    _, app = load_connection(owner, connection, SlackConnection)
-    return SlackClient(app.bot_token.get_secret_value(), app.api_url, app.secrets())

@@ -1,7 +1,7 @@
 """The effect behind SEND_SLACK."""
 
 from approvals.nodes.send_slack import SLACK
-from approvals.slack.connection import client_for
+from approvals.slack.client import client_for
 from workflows.definition.values import Json
 from workflows.engine.effects import EffectKind, register_effect
 from workflows.models import Effect

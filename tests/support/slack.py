@@ -72,15 +72,9 @@ class Slack(HttpServer):
             "apiUrl": f"{self.url}/api/",
         }
         self.default = self._route
-        self.users = {
-            f"U{name.upper()}": {
-                "id": f"U{name.upper()}",
-                "team_id": TEAM,
-                "name": name,
-                "profile": {"email": f"{name}@example.com"},
-            }
-            for name in PEOPLE
-        }
+        self.users = {}
+        for name in PEOPLE:
+            self.add_user(name)
         self.messages = []
         # (user id, text) of what was shown to one person alone.
         self.private = []
@@ -90,6 +84,10 @@ class Slack(HttpServer):
     def connect(self, api, name="slack"):
         response = api.put(f"connections/{name}", {"kind": "slack", "settings": self.settings})
         self.webhook_url = response.json()["webhookUrl"]
+
+    def add_user(self, name):
+        id, profile = f"U{name.upper()}", {"email": f"{name}@example.com"}
+        self.users[id] = {"id": id, "team_id": TEAM, "name": name, "profile": profile}
 
     def fail(self, method, *answers):
         """The next calls of `method` get these. One may call `serve` to have Slack act as well."""

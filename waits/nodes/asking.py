@@ -41,7 +41,7 @@ class AskingNode(AnswerWait):
 
     def pause(self, run: StepRun, kind: str, **data: Json) -> Pause:
         deadline = self.deadline(self.timeout, run)
-        retry = self.retry.policy() if self.retry else _patience(deadline - run.now)
+        retry = self.retry.policy() if self.retry else patience(deadline - run.now)
         data |= {"message": self.message, "retry": vars(retry)}
         at_deadline = self.at_deadline(run, self.unanswered())
         return Pause(kind, deadline, at_deadline, data, communication_type="email", event=kind)
@@ -52,10 +52,10 @@ def require_mailable(run: StepRun, addresses: Iterable[str]) -> None:
         raise InvalidError("recipient_not_allowed", " ".join(refusals))
 
 
-def _patience(wait: timedelta) -> RetryPolicy:
-    """Outlasts a mail server's restart or greylisting, but gives up in the wait's first half.
+def patience(wait: timedelta) -> RetryPolicy:
+    """Outlasts a server's restart or greylisting, but gives up in the wait's first half.
 
-    A mail that never left is then a delivery error, and can't pass for a person's silence.
+    A question that never left is then a delivery error, and can't pass for a person's silence.
     """
     pauses = max(wait.total_seconds(), 0) / 2 / RetryPolicy.backoff_seconds
     # n attempts are 2^(n-1) - 1 first pauses apart.

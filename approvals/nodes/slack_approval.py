@@ -1,0 +1,69 @@
+from dataclasses import replace
+from typing import Annotated, Literal
+from xml.sax.saxutils import unescape
+
+from pydantic import Field
+
+from approvals.nodes.base import REJECTED, ApprovalNode
+from approvals.nodes.send_slack import SLACK, SlackMessage
+from waits.nodes.asking import patience
+from waits.nodes.base import ANSWER_SPAN
+from workflows.definition.fields import ConnectionName, Integer, Key, Retry, Templated, is_literal
+from workflows.definition.node import Route, StepRun
+from workflows.definition.outcomes import Pause
+from workflows.definition.registry import register_node
+from workflows.definition.timing import Duration, parse_duration
+from workflows.definition.values import Json
+
+SLACK_APPROVAL = "slack_approval"
+
+_MOST_MINUTES = int(ANSWER_SPAN.most.total_seconds()) // 60
+_TIMED_OUT: dict[str, Json] = {
+    "approved": False,
+    "approvedBy": None,
+    "approvedByName": None,
+    "approvedAt": None,
+    "status": "rejected",
+    "timedOut": True,
+}
+
+
+@register_node("SLACK_APPROVAL")
+class SlackApproval(ApprovalNode):
+    """Posts a question in a Slack channel, with buttons to approve and to reject."""
+
+    connection: Templated[ConnectionName]
+    channel: Templated[Key]
+    message: SlackMessage
+    timeout_minutes: Templated[Annotated[Integer, Field(ge=1, le=_MOST_MINUTES)]]
+    on_timeout: Literal["branch", "fail", "continue"] = "branch"  # type: ignore[assignment]
+    retry: Retry | None = None
+
+    outputs = tuple(_TIMED_OUT)
+    rejected = replace(REJECTED, told_by=frozenset({"approved", "status"}))
+
+    def time_allowed(self) -> Duration | None:
+        return self._timeout if is_literal(self.timeout_minutes) else None
+
+    @property
+    def _timeout(self) -> Duration:
+        return parse_duration(f"PT{self.timeout_minutes}M")
+
+    def fallback_route(self) -> Route:
+        return self.rejected
+
+    def run(self, run: StepRun) -> Pause:
+        run.directory.require_connection(self.connection, SLACK)
+        deadline = self.deadline(self._timeout, run)
+        data = self.rules(run, deadline) | {
+            "connection": self.connection,
+            "channel": self.channel,
+            "markup": self.message,
+            # For pages, which do their own escaping.
+            "message": unescape(self.message),
+            "retry": vars(self.retry.policy() if self.retry else patience(deadline - run.now)),
+        }
+        at_deadline = self.at_deadline(run, _TIMED_OUT)
+        return Pause(
+            SLACK_APPROVAL, deadline, at_deadline, data, communication_type=SLACK, event="approval"
+        )

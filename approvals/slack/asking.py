@@ -1,0 +1,179 @@
+"""SLACK_APPROVAL once it waits: finding the people, posting the question, and chasing them."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+
+from approvals.kinds import VotingWait, panel_of, voting_kind
+from approvals.models import SlackQuestion, Vote
+from approvals.nodes.base import parse_person
+from approvals.nodes.slack_approval import SLACK_APPROVAL
+from approvals.slack.blocks import mentions, message_for
+from approvals.slack.client import client_for
+from approvals.slack.updating import changed, found_post, question_of
+from approvals.slack.users import find_person
+from waits.ending import Outcome, answerable, end_waits, open_waits
+from waits.kinds import register_wait_kind
+from waits.models import CommWaitPool, Recipient
+from waits.people import Occasion
+from waits.person import Person
+from workflows.definition.outcomes import Call, Ending, Failed, RetryPolicy
+from workflows.definition.values import Json, format_time
+from workflows.engine.effects import EffectError, EffectKind, Trouble, register_effect
+from workflows.engine.ledger import Ledger
+from workflows.errors import ConflictError, InvalidError
+from workflows.models import Effect
+
+LOOK_UP, POST, CHASE = "slack_look_up", "slack_post", "slack_chase"
+
+_CHASING = {
+    Occasion.REMINDER: "Reminder: this is still waiting for a decision",
+    Occasion.ESCALATION: "Escalated: this is now also waiting for a decision",
+    Occasion.REASSIGNMENT: "Reassigned: this is now waiting for a decision",
+}
+
+
+class SlackWait(VotingWait):
+    def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
+        ledger.add(SlackQuestion(wait=wait, connection=wait.data["connection"]))
+        _queue(ledger, wait, LOOK_UP)
+
+    def ask(
+        self,
+        ledger: Ledger,
+        wait: CommWaitPool,
+        recipients: Sequence[Recipient],
+        occasion: Occasion,
+    ) -> None:
+        if occasion not in _CHASING:
+            _queue(ledger, wait, POST, again=occasion is Occasion.RESEND)
+            return
+        accounts = [recipient.account for recipient in recipients]
+        _queue(ledger, wait, CHASE, occasion=occasion.value, accounts=accounts)
+        if occasion is not Occasion.REMINDER:
+            changed(ledger, wait)
+
+    def identify(self, wait: CommWaitPool, text: str) -> Person:
+        try:
+            person = Person.written(parse_person(text))
+        except ValueError as error:
+            raise InvalidError("invalid_address", str(error)) from None
+        try:
+            return find_person(client_for(wait, wait.data["connection"]), person, to_ask=True)
+        except EffectError as error:
+            raise ConflictError("slack_error", error.message) from None
+
+    def output(self, wait: CommWaitPool, vote: Vote) -> dict[str, Json]:
+        return {
+            "approved": vote.approves,
+            "approvedBy": vote.account,
+            "approvedByName": vote.name or vote.person,
+            "approvedAt": format_time(vote.decided_at),
+            "status": "approved" if vote.approves else "rejected",
+            "timedOut": False,
+        }
+
+    def voted(self, ledger: Ledger, wait: CommWaitPool, votes: Sequence[Vote]) -> None:
+        changed(ledger, wait)
+
+    def extended(self, ledger: Ledger, wait: CommWaitPool) -> None:
+        changed(ledger, wait)
+
+    def ended(self, ledger: Ledger, wait: CommWaitPool, ending: Ending | str) -> None:
+        changed(ledger, wait, withdrawn_for=ending if isinstance(ending, str) else "")
+
+
+def _queue(ledger: Ledger, wait: CommWaitPool, kind: str, **request: Json) -> None:
+    retry = RetryPolicy(**wait.data["retry"])
+    ledger.queue(wait.job, wait, Call(kind, request | {"wait": str(wait.id)}, retry))
+
+
+def _still_open(ledger: Ledger, effect: Effect) -> list[CommWaitPool]:
+    waits = open_waits(ledger, CommWaitPool.objects.filter(id=effect.request["wait"]))
+    return [wait for wait in waits if wait.job.is_live and wait.takes_answers_at(ledger.now)]
+
+
+def _is_answerable(effect: Effect) -> bool:
+    return answerable().filter(id=effect.request["wait"]).exists()
+
+
+class _Asking(EffectKind):
+    def failed(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
+        """A question that was never put is a fault, and must not pass for silence."""
+        if question_of(effect.request["wait"]).posts.exists():
+            ledger.note(effect.job, "slack_post_failed", effect, **vars(error))
+            return
+        if error.code != "slack_user_not_found":
+            error = Failed("delivery_failed", f"Nobody could be asked. {error.message}")
+        for wait in _still_open(ledger, effect):
+            end_waits(ledger, [(wait, error)], Outcome.FAILED)
+
+
+class LookUp(_Asking):
+    def perform(self, effect: Effect) -> Json:
+        question = question_of(effect.request["wait"])
+        slack, panel = client_for(effect.job, question.connection), panel_of(question.wait)
+        return {
+            "team": slack.auth_test()["team_id"],
+            "people": [
+                astuple(find_person(slack, person, to_ask=not panel.bars(person)))
+                for person in panel.everyone
+            ],
+        }
+
+    def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
+        for wait in _still_open(ledger, effect):
+            SlackQuestion.objects.filter(wait=wait).update(team=result["team"])
+            found = (Person(*person) for person in result["people"])
+            people = dict(zip(panel_of(wait).everyone, found, strict=True))
+            voting_kind(wait).begin_with(ledger, wait, people)
+
+
+class Post(_Asking):
+    def perform(self, effect: Effect) -> Json:
+        question = question_of(effect.request["wait"])
+        # A click may have shown that an attempt which was cut off did get through.
+        needless = question.posts.exists() and not effect.request["again"]
+        # With no team, it is a resend that came before anyone was looked up.
+        if needless or not question.team or not _is_answerable(effect):
+            return None
+        slack = client_for(effect.job, question.connection)
+        channel, ts = slack.post(channel=question.wait.data["channel"], **message_for(question))
+        return {"channel": channel, "ts": ts, "shows": question.revision}
+
+    def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
+        """Also when the wait ended meanwhile: only now can its message be closed."""
+        if result:
+            ledger.note(
+                effect.job, "slack_posted", effect, channel=result["channel"], ts=result["ts"]
+            )
+            found_post(ledger, question_of(effect.request["wait"]).wait, **result)
+
+
+class Chase(EffectKind):
+    """A reply in the question's thread, since an edit notifies nobody."""
+
+    def perform(self, effect: Effect) -> Json:
+        request, question = effect.request, question_of(effect.request["wait"])
+        silent = question.wait.recipients.filter(may_answer=True, account__in=request["accounts"])
+        who = mentions(silent.order_by("account"))
+        if (request["accounts"] and not who) or not _is_answerable(effect):
+            return None
+        if not (post := question.posts.order_by("ts").last()):
+            raise EffectError(Trouble.UNSENT, "not_posted", "The question is not posted yet.")
+        text = _CHASING[request["occasion"]] + (f" from {who}." if who else ".")
+        slack = client_for(effect.job, question.connection)
+        return slack.post(
+            channel=post.channel, thread_ts=post.ts, text=text, reply_broadcast=not who
+        )
+
+    def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
+        """History already says who was due to be asked."""
+
+    def failed(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
+        ledger.note(effect.job, "slack_post_failed", effect, **vars(error))
+
+
+register_wait_kind(SLACK_APPROVAL, SlackWait())
+register_effect(LOOK_UP, LookUp())
+register_effect(POST, Post())
+register_effect(CHASE, Chase())

@@ -1,0 +1,102 @@
+"""What a question's message shows. The only run data in it is `markup`, which is escaped."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+from approvals.kinds import panel_of, votes_on
+from approvals.models import Decision, SlackQuestion, Vote
+from waits.ending import Outcome
+from waits.models import CommWaitPool, Recipient
+from workflows.definition.values import Json
+from workflows.workspaces.models import Mode
+
+_MAX_SECTION = 3000
+# A link, an entity or a character: a section may end only between two of these.
+_PIECE = re.compile(r"<[^<>]{1,2000}>|&\w{2,3};|.", re.DOTALL)
+
+_WITHDRAWN = {
+    "job_cancelled": "*Cancelled.* No decision is needed.",
+    "job_failed": "*Withdrawn:* the Job failed.",
+    "workflow_disabled": "*Withdrawn:* the workflow was disabled.",
+    "lost_race": "*Withdrawn:* something else settled it first.",
+}
+
+
+def message_for(question: SlackQuestion) -> dict[str, Json]:
+    """`text` and `blocks`, as the wait stands now."""
+    wait = question.wait
+    votes, sections = votes_on(wait), _sections(wait.data["markup"])
+    if wait.already_executed:
+        standing, buttons = _outcome(question, votes), []
+    else:
+        standing, buttons = _progress(wait, votes), [_buttons(wait)]
+    if wait.mode == Mode.TEST:
+        standing = f"[Test] {standing}"
+    shown = [{"type": "section", "text": _markup(text)} for text in sections]
+    footer = {"type": "context", "elements": [_markup(standing)]}
+    return {"text": f"{sections[0]}\n{standing}", "blocks": [*shown, *buttons, footer]}
+
+
+def mentions(people: Iterable[Recipient | Vote]) -> str:
+    return ", ".join(f"<@{person.account}>" for person in people)
+
+
+def _markup(text: str) -> dict[str, Json]:
+    # Without `verbatim`, Slack would make a mention of a bare @channel.
+    return {"type": "mrkdwn", "text": text, "verbatim": True}
+
+
+def _sections(markup: str) -> list[str]:
+    sections = [""]
+    for piece in _PIECE.findall(markup):
+        if len(sections[-1]) + len(piece) > _MAX_SECTION:
+            sections.append("")
+        sections[-1] += piece
+    return sections
+
+
+def _buttons(wait: CommWaitPool) -> dict[str, Json]:
+    styles = {Decision.APPROVE: "primary", Decision.REJECT: "danger"}
+    elements = [
+        {
+            "type": "button",
+            "action_id": decision.value,
+            "text": {"type": "plain_text", "text": decision.label},
+            "style": style,
+            "value": str(wait.id),
+        }
+        for decision, style in styles.items()
+    ]
+    return {"type": "actions", "block_id": "decision", "elements": elements}
+
+
+def _progress(wait: CommWaitPool, votes: list[Vote]) -> str:
+    panel = panel_of(wait)
+    awaited = mentions(wait.recipients.filter(may_answer=True).order_by("asked_at", "account"))
+    who = "anyone in this channel" if panel.open_to_all else awaited or "the escalation"
+    waiting = f"Waiting for {who} until {_moment(wait.closes_at)}."
+    if panel.quorum == 1:
+        return waiting
+    so_far = f": {mentions(votes)}" if votes else ""
+    return f"{len(votes)} of {panel.quorum} approvals{so_far}. {waiting}"
+
+
+def _outcome(question: SlackQuestion, votes: list[Vote]) -> str:
+    outcome = question.wait.outcome
+    if outcome == Outcome.ANSWERED and votes[-1].approves:
+        return f"*Approved* by {mentions(votes)}, {_moment(votes[-1].decided_at)}."
+    if outcome == Outcome.ANSWERED:
+        ending = f"*Rejected* by {mentions(votes[-1:])}, {_moment(votes[-1].decided_at)}."
+    elif outcome == Outcome.TIMED_OUT:
+        ending = "*Timed out* with no decision."
+    else:
+        ending = _WITHDRAWN.get(question.withdrawn_for, "*Withdrawn.* No decision is needed.")
+    in_favour = mentions(vote for vote in votes if vote.approves)
+    return f"{ending} In favour before that: {in_favour}." if in_favour else ending
+
+
+def _moment(moment: datetime) -> str:
+    """Slack shows it in each reader's own zone."""
+    form = "{date_short_pretty} at {time}"
+    return f"<!date^{int(moment.timestamp())}^{form}|{moment:%Y-%m-%d %H:%M} UTC>"

@@ -1,0 +1,21 @@
+# Paste this at api.slack.com/apps, under "Create New App" and "From a manifest". See slack.md.
+display_information:
+  name: EzFlow
+  description: Asks for approvals, and posts messages from workflows.
+features:
+  bot_user:
+    display_name: EzFlow
+oauth_config:
+  scopes:
+    bot:
+      - chat:write
+      # To tell that an address and a user id are one person.
+      - users:read
+      - users:read.email
+settings:
+  interactivity:
+    is_enabled: true
+    # Once the connection is saved, replace it with its webhookUrl.
+    request_url: https://ezflow.example.com/hooks/replace-me
+  socket_mode_enabled: false
+  token_rotation_enabled: false
