@@ -31,6 +31,7 @@ HINTS = {
 }
 KEYS = ("EZFLOW_SECRET_KEY", "EZFLOW_ENCRYPTION_KEYS")
 NEEDED_WITH_DATABASE_URL = (*KEYS, "EZFLOW_BASE_URL", "EMAIL_URL")
+EXAMPLE_STEPS = "ezflow.example_steps"
 
 
 class SettingsError(SystemExit):
@@ -97,6 +98,9 @@ def _embedded(path: str, values: dict[str, Any]) -> dict[str, Any]:
         },
     }
     defaults = {"EZFLOW_DATA_DIR": str(data.path), "EZFLOW_BASE_URL": base_url}
+    if data.demo_login.exists():
+        # So that every command on a demo's directory knows the steps that its workflows call.
+        values["EZFLOW_STEP_MODULES"] = [*values.get("EZFLOW_STEP_MODULES", ()), EXAMPLE_STEPS]
     return {**defaults, **generated, **values, "DATABASE_URL": sqlite}
 
 

@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.channels.contract")
 
 # One line for each module of fixtures.
 pytest_plugins = [
+    "ezflow.pytest_plugin",
     "tests.support.calls",
     "tests.support.dns",
     "tests.support.fixtures",

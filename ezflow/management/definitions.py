@@ -1,6 +1,7 @@
 """Definition files, as `validate` and `apply` read and report them."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +28,7 @@ class DefinitionFile:
     path: str
     source: bytes = b""
     slug: str | None = None
+    on_abort: str | None = None
     faults: list[Fault] = field(default_factory=list)
     warnings: list[Fault] = field(default_factory=list)
 
@@ -46,16 +48,25 @@ class DefinitionFile:
         }
 
 
-def check_file(path: str) -> DefinitionFile:
+def check_file(path: str, workspace: str | None = None) -> DefinitionFile:
     try:
-        source = read_file(path)
-        checked = check_definition(source)
-    except DefinitionError as error:
-        faults = error.faults
+        return check_source(path, read_file(path), workspace)
     except EzFlowError as error:
-        faults = [Fault(None, None, error.message)]
+        cause = error.message
     except OSError as error:
-        faults = [Fault(None, None, f"{error.strerror}.")]
-    else:
-        return DefinitionFile(path, source, checked.definition.slug, warnings=checked.warnings)
-    return DefinitionFile(path, faults=faults)
+        cause = f"{error.strerror}."
+    return DefinitionFile(path, faults=[Fault(None, None, cause)])
+
+
+def check_source(name: str, source: bytes, workspace: str | None) -> DefinitionFile:
+    try:
+        checked = check_definition(source, workspace)
+    except DefinitionError as error:
+        return DefinitionFile(name, faults=error.faults)
+    header = checked.definition.header
+    return DefinitionFile(name, source, header.slug, header.on_abort, warnings=checked.warnings)
+
+
+def in_saving_order(files: Iterable[DefinitionFile]) -> list[DefinitionFile]:
+    """A clean-up workflow must be saved before any that names it, and names none itself."""
+    return sorted(files, key=lambda file: bool(file.on_abort))

@@ -22,6 +22,7 @@ from urllib3.util import Url
 
 from workflows.definition.values import MAX_VALUE_BYTES, is_plain_text
 from workflows.engine.effects import EffectError, Trouble
+from workflows.outbound import guard
 from workflows.outbound.guard import AddressRefusedError, create_connection
 from workflows.outbound.urls import DEFAULT_PORTS, parse_http_url, port_of
 
@@ -65,6 +66,9 @@ def call(
 ) -> Reply:
     """Raises `EffectError` if no answer came. `Reply.checked` raises it for a bad answer."""
     target, encoded = _prepared(url, headers or {})
+    if guard.stand_in:
+        reply: Reply = guard.stand_in(method, url, headers or {}, body or b"")
+        return reply
     deadline = _Deadline(timeout)
     with _connected(target, deadline) as connection:
         try:

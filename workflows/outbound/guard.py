@@ -2,7 +2,9 @@
 
 import socket
 import time
+from collections.abc import Callable, Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
 
 from django.conf import settings
 
@@ -24,6 +26,9 @@ _NOT_PUBLIC = [
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 
+# Set by the test kit. It answers every HTTP call, and meanwhile no connection is made at all.
+stand_in: Callable[[str, str, Mapping[str, str], bytes], Any] | None = None
+
 
 class AddressRefusedError(ForbiddenError):
     """No `OSError`, so that no library takes it for a fault that may pass."""
@@ -41,6 +46,8 @@ def create_connection(host: str, port: int, timeout: float) -> socket.socket:
 
     `timeout` is for all addresses together, and then stays on the socket.
     """
+    if stand_in:
+        raise AddressRefusedError("address_not_allowed", f"Under test, {host} is out of reach.")
     give_up_at = time.monotonic() + timeout
     addresses = _reachable_addresses(host, port)
     failure: OSError = TimeoutError()

@@ -5,7 +5,7 @@ from django.core.management import CommandError
 from django.db import transaction
 
 from ezflow.management import base
-from ezflow.management.definitions import DefinitionFile, check_file
+from ezflow.management.definitions import DefinitionFile, check_file, in_saving_order
 from workflows.api.representations import show_saved
 from workflows.catalog import save_workflow
 from workflows.workspaces.models import Mode
@@ -37,7 +37,7 @@ class Command(base.Command):
                 "Both modes share a workflow, so saving it would change live Jobs too. "
                 "Leave out --test, or try the change under another slug or --workspace."
             )
-        files = [check_file(path) for path in paths]
+        files = in_saving_order(check_file(path, workspace) for path in paths)
         _refuse_faults(files)
         base.require_schema()
         owner = get_workspace(workspace)

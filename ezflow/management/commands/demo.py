@@ -2,6 +2,7 @@ import json
 import secrets
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from django.db import transaction
 
 import ezflow
 from ezflow.datadir import DataDir
+from ezflow.environment import EXAMPLE_STEPS
 from ezflow.management import base
 from ezflow.management.commands import serve
+from ezflow.management.definitions import check_file, in_saving_order
 from workflows.catalog import save_workflow
 from workflows.engine.jobs import start_job
 from workflows.errors import UnreadableError
@@ -43,8 +46,8 @@ def _set_up(data: DataDir) -> None:
     user = User.objects.create_superuser(LOGIN, LOGIN, login["password"])
     members.add_member(workspace, LOGIN, Role.OWNER, user=user)
     domains.trust_domain(workspace, "example.com")
-    for example in examples():
-        saved = save_workflow(workspace, example.read_bytes(), actor="demo")
+    for example in in_saving_order(check_file(str(path)) for path in examples()):
+        saved = save_workflow(workspace, example.source, actor="demo")
         if saved.version.number > 1:
             raise CommandError(
                 f"The demo would replace your workflow {saved.workflow.slug!r}. "
@@ -81,6 +84,7 @@ class Command(serve.Command):
         super().handle(*args, **options)
 
     def prepare(self) -> str:
+        import_module(EXAMPLE_STEPS)
         data = DataDir(settings.EZFLOW_DATA_DIR)
         if User.objects.filter(username=LOGIN).exists():
             next_step = f"Start another refund: {PROGRAM} run refund --input '{json.dumps(REFUND)}'"

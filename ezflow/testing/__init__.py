@@ -1,0 +1,1 @@
+"""What the `flows` fixture is made of. docs/testing.md describes it."""

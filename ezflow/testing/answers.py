@@ -1,0 +1,52 @@
+"""Answering as a person or a partner would, through the views that they reach."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from django.contrib.auth.models import AnonymousUser
+from django.test import RequestFactory
+from rest_framework.views import APIView
+
+from waits.links.view import LinkView
+from workflows.api.hooks import HookView
+from workflows.definition.values import Json
+from workflows.engine.chores import run_due_work
+from workflows.python_steps import as_data
+from workflows.workspaces.models import Connection
+
+
+class RefusedError(AssertionError):
+    """EzFlow didn't take the answer. `status` is what the person or partner would have got."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def use_link(url: str, body: Json, user: Any = None) -> None:
+    __tracebackhide__ = True
+    text = json.dumps(as_data(body, "The answer"))
+    request = RequestFactory().post("/", text, "application/json")
+    request.user = user or AnonymousUser()
+    request._dont_enforce_csrf_checks = True  # type: ignore[attr-defined]
+    _send(LinkView, request, token=url.rpartition("/")[2])
+
+
+def call_webhook(
+    connection: Connection, body: str, content_type: str, headers: Mapping[str, str]
+) -> None:
+    __tracebackhide__ = True
+    request = RequestFactory().post("/", body, content_type, headers=headers)
+    _send(HookView, request, public_id=connection.public_id)
+
+
+def _send(view: type[APIView], request: Any, **arguments: str) -> None:
+    __tracebackhide__ = True
+    run_due_work()
+    response = view.as_view()(request, **arguments)
+    if (status := response.status_code) >= 300:
+        problem = getattr(response, "data", None) or {}
+        gone = "The link is used, expired or withdrawn." if status == 404 else ""
+        raise RefusedError(status, f"Refused with {status}. {problem.get('detail', gone)}")
+    run_due_work()

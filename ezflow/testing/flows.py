@@ -1,0 +1,271 @@
+"""The object behind the `flows` fixture."""
+
+import glob
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+from unittest import mock
+
+import time_machine
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.test import override_settings
+from django.utils import timezone
+
+from ezflow import calls
+from ezflow.datadir import new_keys
+from ezflow.management.definitions import check_file, check_source, in_saving_order
+from ezflow.testing import chats, connecting
+from ezflow.testing.mail import Mail
+from ezflow.testing.outside import Answer, Outside, Request, matches
+from ezflow.testing.runs import Run
+from ezflow.testing.timeline import run_until, stopped_clock
+from waits.models import MailboxMessage
+from workflows import catalog
+from workflows.definition import steps
+from workflows.definition.values import Json, format_time, to_json
+from workflows.definition.wording import suggestion
+from workflows.engine.chores import run_due_work
+from workflows.engine.retrying import retry_job
+from workflows.models import Job
+from workflows.outbound import guard
+from workflows.workspaces import recipients
+from workflows.workspaces.domains import trust_domain
+from workflows.workspaces.models import MAX_BUDGET, Connection, Workspace
+from workflows.workspaces.tenants import create_workspace
+
+T = TypeVar("T")
+
+_TRUSTED = "example.com"
+_MAX_LISTED = 10
+
+
+@contextmanager
+def running_flows(directories: Sequence[Path]) -> Iterator["Flows"]:
+    overrides = override_settings(
+        EZFLOW_BASE_URL=settings.EZFLOW_BASE_URL or "https://ezflow.invalid",
+        EZFLOW_DKIM_KEY="",
+        EZFLOW_EMAIL_URL="",
+        EZFLOW_ENCRYPTION_KEYS=[
+            *settings.EZFLOW_ENCRYPTION_KEYS,
+            new_keys()["EZFLOW_ENCRYPTION_KEYS"],
+        ],
+        EZFLOW_MAILBOX=True,
+        EZFLOW_NUDGE=False,
+        EZFLOW_REDIS_URL="",
+    )
+    with overrides, stopped_clock() as clock:
+        flows = Flows(clock, directories)
+        with (
+            mock.patch.object(guard, "stand_in", flows._answer),
+            # Every address counts as one at a verified domain.
+            mock.patch.object(recipients, "_host_and_parents", return_value=[_TRUSTED]),
+        ):
+            try:
+                yield flows
+            finally:
+                flows._unstub()
+
+
+class Flows:
+    """Each method that acts also does all the work that is due by then."""
+
+    def __init__(self, clock: time_machine.Traveller, directories: Sequence[Path]) -> None:
+        self._clock, self._directories = clock, directories
+        self._replaced: dict[str, steps.Step | None] = {}
+        self._steps_called: set[str] = set()
+        self.use_workspace("default")
+
+    def use_workspace(self, slug: str) -> None:
+        """For steps that serve another workspace than `default`. Call it first."""
+        found = Workspace.objects.filter(slug=slug).first()
+        self.workspace = found or create_workspace(slug, budget=MAX_BUDGET)
+        trust_domain(self.workspace, _TRUSTED)
+        self._slack = chats.Slack(self.workspace.id)
+        self._whatsapp = chats.WhatsApp(self.workspace.id)
+        self._outside = Outside(
+            {chats.SLACK_HOST: self._slack, chats.WHATSAPP_HOST: self._whatsapp}
+        )
+
+    # Setting up
+
+    def load(self, *sources: str | Path | dict[str, Json]) -> None:
+        """Save definitions: paths or globs, YAML text of more than one line, or dicts."""
+        __tracebackhide__ = True
+        files = []
+        for source in sources:
+            if isinstance(source, dict) or "\n" in str(source):
+                text = to_json(source) if isinstance(source, dict) else str(source)
+                files.append(check_source("The definition", text.encode(), self.workspace.slug))
+            else:
+                files += [check_file(path, self.workspace.slug) for path in self._paths(source)]
+        if faults := [line for file in files if file.faults for line in file.remarks()]:
+            raise AssertionError("\n".join(faults))
+        for file in in_saving_order(files):
+            definition = catalog.save_workflow(self.workspace, file.source).version.definition
+            for name, kind, base_url in connecting.connections_named(definition):
+                if not Connection.objects.filter(workspace=self.workspace, name=name).exists():
+                    self.connect(name, kind, base_url=base_url)
+            nodes = connecting.written_nodes(definition.document)
+            self._steps_called |= {node["step"] for node in nodes if node["type"] == "PYTHON"}
+
+    def connect(self, name: str, kind: str, *, base_url: str | None = None) -> None:
+        """For a connection whose name or base URL `load` can't tell from the definition."""
+        connecting.connect(self.workspace, name, kind, base_url)
+
+    def stub(self, step: str, result: object = None) -> list[dict[str, Json]]:
+        """Replace a Python step with a value, an exception or a function. Gives its calls' args."""
+        made: list[dict[str, Json]] = []
+
+        def stand_in(ctx: steps.StepContext, /, **args: Json) -> object:
+            made.append(args)
+            if isinstance(result, type) and issubclass(result, BaseException):
+                raise result
+            if isinstance(result, BaseException):
+                raise result
+            return result(ctx, **args) if callable(result) else result
+
+        real = self._replaced.setdefault(step, steps.registered.get(step))
+        anywhere = frozenset([steps.EVERY_WORKSPACE]), frozenset(["live", "test"])
+        model = real or steps.Step(step, stand_in, inspect.signature(stand_in), *anywhere)
+        steps.registered[step] = replace(model, function=stand_in)
+        return made
+
+    def stub_http(
+        self,
+        url: str,
+        json: Json = None,
+        *,
+        status: int = 200,
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        """Answer the calls that match, as in "POST /refunds". The latest stub comes first."""
+        self._outside.stubs.append((url, Answer({} if json is None else json, status, headers)))
+
+    # Acting
+
+    def start(self, workflow: str, input: object = None, **options: Any) -> Run:
+        """Takes the options of `ezflow.start`."""
+        __tracebackhide__ = True
+        self._refuse_idle_stubs()
+        job = calls.start(workflow, input, workspace=self.workspace.slug, **options)
+        self.work()
+        return Run(job)
+
+    def emit(self, event: str | None = None, **options: Any) -> None:
+        """Takes the options of `ezflow.emit`."""
+        calls.emit(event, workspace=self.workspace.slug, **options)
+        self.work()
+
+    def cancel(self, run: Run) -> None:
+        calls.cancel(run.job)
+        self.work()
+
+    def retry(self, run: Run) -> None:
+        retry_job(run.job)
+        self.work()
+
+    def disable(self, workflow: str) -> None:
+        catalog.disable_workflow(catalog.get_workflow(self.workspace, workflow))
+        self.work()
+
+    def work(self) -> None:
+        """For after the code under test has called `ezflow.start`, `emit` or `cancel` itself."""
+        run_due_work()
+
+    def skip(self, **duration: float) -> None:
+        """Takes the arguments of `timedelta`."""
+        self.skip_to(self.now + timedelta(**duration))
+
+    def skip_to(self, moment: datetime) -> None:
+        if moment < self.now and Job.objects.exists():
+            raise ValueError("Once a Job has started, time can only move forward.")
+        run_until(self._clock, moment)
+
+    # Reading
+
+    @property
+    def now(self) -> datetime:
+        return timezone.now()
+
+    def jobs(self, workflow: str | None = None) -> list[Run]:
+        """Oldest first, whoever started them."""
+        self.work()
+        jobs = Job.objects.filter(workspace=self.workspace).order_by("created_at", "id")
+        return list(map(Run, jobs.filter(workflow__slug=workflow) if workflow else jobs))
+
+    def mails(self, to: str | None = None, containing: str = "") -> list[Mail]:
+        kept = MailboxMessage.objects.filter(job__workspace=self.workspace).order_by("id")
+        mails = map(Mail, kept.filter(address__iexact=to) if to else kept)
+        return [m for m in mails if containing in " ".join(f"{m.subject} {m.text}".split())]
+
+    def mail(self, to: str | None = None, containing: str = "") -> Mail:
+        __tracebackhide__ = True
+        return self._latest(self.mails(to, containing), "mail", self.mails)
+
+    def requests(self, url: str = "") -> list[Request]:
+        return [request for request in self._outside.requests if matches(request, url)]
+
+    def request(self, url: str = "") -> Request:
+        __tracebackhide__ = True
+        return self._latest(self.requests(url), "HTTP request", self.requests)
+
+    def slack_messages(self, channel: str | None = None) -> list[chats.SlackMessage]:
+        return [each for each in self._slack.messages if channel in (None, each.channel)]
+
+    def slack(self, channel: str | None = None) -> chats.SlackMessage:
+        __tracebackhide__ = True
+        return self._latest(self.slack_messages(channel), "Slack message", self.slack_messages)
+
+    def whatsapp_messages(self, to: str | None = None) -> list[chats.WhatsAppMessage]:
+        return [each for each in self._whatsapp.messages if to in (None, each.to)]
+
+    def whatsapp(self, to: str | None = None) -> chats.WhatsAppMessage:
+        __tracebackhide__ = True
+        return self._latest(self.whatsapp_messages(to), "WhatsApp message", self.whatsapp_messages)
+
+    def describe(self) -> str:
+        with suppress(DatabaseError):
+            jobs = Job.objects.filter(workspace=self.workspace).order_by("created_at", "id")
+            described = [Run(job).describe() for job in jobs[:_MAX_LISTED]] or ["No Job started."]
+            return "\n".join([f"It is {format_time(self.now)}.", *described])
+        return "The test's transaction is broken, so the Jobs can't be read."
+
+    def _latest(self, found: list[T], what: str, everything: Callable[[], list[T]]) -> T:
+        __tracebackhide__ = True
+        if found:
+            return found[-1]
+        sent = everything()[-_MAX_LISTED:] or "none"
+        raise AssertionError(f"No such {what} was sent. The latest: {sent}\n{self.describe()}")
+
+    def _paths(self, pattern: str | Path) -> list[str]:
+        __tracebackhide__ = True
+        for directory in self._directories:
+            if (directory / pattern).is_file():
+                return [str(directory / pattern)]
+            if found := sorted(glob.glob(str(pattern), root_dir=directory, recursive=True)):
+                return [str(directory / path) for path in found]
+        places = " or ".join(dict.fromkeys(map(str, self._directories)))
+        raise AssertionError(f"There is no file {str(pattern)!r} in {places}.")
+
+    def _answer(self, method: str, url: str, headers: Any, body: bytes) -> Any:
+        return self._outside.answer(method, url, headers, body)
+
+    def _refuse_idle_stubs(self) -> None:
+        """A misspelt stub would let the real step run."""
+        __tracebackhide__ = True
+        for name, real in self._replaced.items():
+            if real is None and name not in self._steps_called:
+                hint = suggestion(name, self._steps_called)
+                raise AssertionError(f"The stub {name!r} stands for no step.{hint}")
+
+    def _unstub(self) -> None:
+        for name, real in self._replaced.items():
+            if real:
+                steps.registered[name] = real
+            else:
+                del steps.registered[name]

@@ -1,0 +1,107 @@
+"""A Job as a test sees it."""
+
+from collections.abc import Iterator
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from waits.models import CommWaitPool
+from workflows.definition.values import Json, format_time
+from workflows.models import Effect, Job, Step
+
+_MAX_LINES = 20
+
+
+class Run:
+    """Read afresh at each question."""
+
+    def __init__(self, job: Job) -> None:
+        self.id: UUID = job.id
+        self._job = job
+
+    @property
+    def job(self) -> Job:
+        self._job.refresh_from_db()
+        return self._job
+
+    @property
+    def status(self) -> str:
+        return self.job.status
+
+    @property
+    def error(self) -> dict[str, Json]:
+        job = self.job
+        return {"code": job.error_code, "message": job.error_message, "nodeId": job.error_node}
+
+    @property
+    def steps(self) -> dict[str | tuple[str | int, ...], str]:
+        """The status of each step, by node id, or by (node id, *index) in a loop."""
+        steps = self._job.steps.order_by("position")
+        return {(s.node_id, *s.index) if s.index else s.node_id: s.status for s in steps}
+
+    @property
+    def waiting_at(self) -> list[str]:
+        """The node id of each open wait."""
+        return sorted(self._waits().values_list("node_id", flat=True))
+
+    def step(self, node_id: str, *index: int) -> Step:
+        __tracebackhide__ = True
+        if step := self._job.steps.filter(node_id=node_id, index=index).first():
+            return step
+        raise AssertionError(f"There is no step {_place(node_id, index)}.\n{self.describe()}")
+
+    def output(self, node_id: str, *index: int) -> Json:
+        __tracebackhide__ = True
+        return self.step(node_id, *index).output
+
+    def history(self, kind: str | None = None) -> list[dict[str, Json]]:
+        entries = self._job.history.order_by("id")
+        return [
+            {"kind": e.kind, "actor": e.actor, "nodeId": e.node_id, **(e.detail or {})}
+            for e in (entries.filter(kind=kind) if kind else entries)
+        ]
+
+    def describe(self) -> str:
+        job = self.job
+        lines = [*self._open(), *self._ended()]
+        if len(lines) > _MAX_LINES:
+            lines[_MAX_LINES:] = [f"and {len(lines) - _MAX_LINES} more"]
+        why = f": {job.error_code}: {job.error_message}" if job.error_code else ""
+        return "\n  ".join([f"{job.workflow.slug} is {job.status}{why}", *lines])
+
+    def __repr__(self) -> str:
+        job = self.job
+        at = job.error_node or ", ".join(dict.fromkeys(self.waiting_at))
+        return f"<{job.workflow.slug} {job.status}{f' at {at}' if at else ''}>"
+
+    def _waits(self) -> QuerySet[CommWaitPool]:
+        return CommWaitPool.objects.filter(job_id=self.id, already_executed=False)
+
+    def _open(self) -> Iterator[str]:
+        for wait in self._waits().order_by("expires_at"):
+            what = " ".join(filter(None, (wait.kind, wait.event, wait.correlation_id)))
+            until = format_time(wait.expires_at)
+            yield f"{_place(wait.node_id, wait.index)} waits ({what}) until {until}"
+        for effect in Effect.objects.filter(job_id=self.id, attempt__gt=0):
+            entries = self._job.history.filter(node_id=effect.node_id, index=effect.index)
+            last = entries.order_by("id").last()
+            cause = (last and last.detail) or {}
+            yield (
+                f"{_place(effect.node_id, effect.index)} is tried again at "
+                f"{format_time(effect.due_at)}: {cause.get('message', '')}"
+            )
+
+    def _ended(self) -> Iterator[str]:
+        steps = self._job.steps.exclude(finished_at=None).order_by("-position")
+        for step in sorted(steps, key=lambda step: step.status != Step.Status.FAILED):
+            error = step.error
+            how = (
+                f"{error['code']}: {error['message']}"
+                if error
+                else ", ".join(filter(None, step.labels))
+            )
+            yield f"{_place(step.node_id, step.index)} {step.status}{f' ({how})' if how else ''}"
+
+
+def _place(node_id: str, index: tuple[int, ...]) -> str:
+    return node_id + "".join(f"[{position}]" for position in index)

@@ -1,0 +1,37 @@
+"""A Django for tests that have no project of their own."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import django
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+
+from ezflow import base_settings, variables
+
+
+def set_up_django() -> None:
+    base = {name: value for name, value in vars(base_settings).items() if name.isupper()}
+    own = {
+        "SECRET_KEY": "for tests only",
+        "DATABASES": {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
+        "LOGGING_CONFIG": None,
+        "EZFLOW_STEP_MODULES": variables.modules(os.environ.get("EZFLOW_STEP_MODULES", "")),
+    }
+    settings.configure(**base | own)
+    django.setup()
+    call_command("migrate", verbosity=0)
+
+
+@contextmanager
+def fresh_database() -> Iterator[None]:
+    """Put back afterwards from a copy, so that commits in between are real ones."""
+    with closing(sqlite3.connect(":memory:")) as empty:
+        connection.connection.backup(empty)
+        try:
+            yield
+        finally:
+            empty.backup(connection.connection)

@@ -1,0 +1,1 @@
+import ezflow.example_steps  # noqa: F401
