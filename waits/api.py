@@ -6,6 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from typing_extensions import TypedDict
 
+from waits.channels.email.api import SuppressionsView, SuppressionView
 from waits.deadlines import expire_now
 from waits.events.api import EventsView
 from waits.models import CommWaitPool
@@ -156,6 +157,9 @@ class ReassignView(OneWaitView):
 
 urlpatterns = [
     route("events", EventsView, "events"),
+    route("suppressions", SuppressionsView, "suppressions"),
+    # An address may hold a "/".
+    route("suppressions/(?P<address>.+?)", SuppressionView, "suppression"),
     route("waits", WaitsView, "waits"),
     route("waits/{id}", WaitView, "wait"),
     route("waits/{id}/expire", ExpireView, "wait-expire"),

@@ -17,6 +17,7 @@ class WaitsConfig(AppConfig):
             "events.looks",
             "callbacks",
             "callback_requests",
+            "channels.email",
             "channels.webhook",
             "channels.whatsapp.sending",
         ):

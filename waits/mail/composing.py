@@ -33,13 +33,17 @@ def domain_of(sender: str) -> str:
     return address_of(sender).rpartition("@")[2]
 
 
+def one_line(text: str) -> str:
+    """For a header. Python would decode what looks like an encoded word, line breaks and all."""
+    return " ".join(text.split()).replace("=?", "=\N{WORD JOINER}?")
+
+
 def compose(mail: Mail, sender: str) -> bytes:
     """A message of ASCII only, which no server has cause to rewrite and so break its signature."""
     message = EmailMessage(_POLICY)
     message["From"] = sender
     message["To"] = mail.to
-    # Python would decode text that looks like an encoded word, line breaks and all.
-    message["Subject"] = " ".join(mail.subject.split()).replace("=?", "=\N{WORD JOINER}?")
+    message["Subject"] = one_line(mail.subject)
     message["Date"] = format_datetime(timezone.now())
     for name, value in {"Message-ID": f"<{mail.key}@{domain_of(sender)}>", **mail.headers}.items():
         if not (value.isascii() and value.isprintable()):

@@ -17,7 +17,7 @@ from django.views.decorators.http import require_safe
 
 from waits.models import MailboxMessage
 from waits.pages import PRIVATE_HEADERS, render_page
-from workflows.errors import UnreadableError
+from workflows.errors import EzFlowError, UnreadableError
 
 _PAGE_SIZE = 25
 _REFRESH_SECONDS = 5
@@ -31,10 +31,9 @@ def put_in_mailbox(job_id: UUID, to: str, message: bytes) -> None:
     kept.save()
 
 
-def _for_the_operator(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+def for_the_operator(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     """Whoever reads the mailbox can answer for anyone, in every workspace."""
 
-    @require_safe
     @wraps(view)
     def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
         if not settings.EZFLOW_MAILBOX:
@@ -45,14 +44,15 @@ def _for_the_operator(view: Callable[..., HttpResponse]) -> Callable[..., HttpRe
             raise PermissionDenied
         try:
             return view(request, **arguments)
-        except UnreadableError as error:
+        except EzFlowError as error:
             context = {"problem": {"detail": error.message}}
             return render_page("ezflow/links/trouble.html", context, error.status, request)
 
     return guarded
 
 
-@_for_the_operator
+@require_safe
+@for_the_operator
 def list_messages(request: HttpRequest) -> HttpResponse:
     newest_first = MailboxMessage.objects.order_by("-id")
     page = Paginator(newest_first, _PAGE_SIZE).get_page(request.GET.get("page"))
@@ -73,7 +73,8 @@ def _subject(message: MailboxMessage) -> str:
         return "(can't be decrypted)"
 
 
-@_for_the_operator
+@require_safe
+@for_the_operator
 def show_message(request: HttpRequest, id: int) -> HttpResponse:
     message = get_object_or_404(MailboxMessage, id=id)
     context = {
@@ -83,11 +84,14 @@ def show_message(request: HttpRequest, id: int) -> HttpResponse:
         "text": message.body("plain"),
         "has_html": bool(message.body("html")),
         "sandbox": _SANDBOX,
+        "takes_replies": "Reply-To" in message.mime,
+        "replied": "replied" in request.GET,
     }
     return render_page("ezflow/mailbox/message.html", context, request=request)
 
 
-@_for_the_operator
+@require_safe
+@for_the_operator
 def show_html(request: HttpRequest, id: int) -> HttpResponse:
     html = get_object_or_404(MailboxMessage, id=id).body("html")
     base = urlsplit(settings.EZFLOW_BASE_URL)

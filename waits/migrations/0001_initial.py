@@ -330,6 +330,22 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="SentMail",
+            fields=[
+                ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
+                ("pressed_at", models.DateTimeField(null=True)),
+                ("sealed_content", workflows.sealing.SealedField(null=True)),
+                (
+                    "message",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_waits.message",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Sighting",
             fields=[
                 ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
@@ -342,6 +358,39 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="ezflow_workflows.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Suppression",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "mode",
+                    models.CharField(choices=[("live", "Live"), ("test", "Test")], max_length=4),
+                ),
+                ("address", models.EmailField(max_length=254)),
+                (
+                    "reason",
+                    models.CharField(
+                        choices=[("unsubscribed", "Unsubscribed"), ("bounced", "Bounced")],
+                        max_length=12,
+                    ),
+                ),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workspaces.workspace",
                     ),
                 ),
             ],
@@ -467,6 +516,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("replaced_by", ""), models.Q(("account", ""), _negated=True)),
                 fields=("wait", "account"),
                 name="ezflow_recipient_account_once",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="suppression",
+            constraint=models.UniqueConstraint(
+                fields=("workspace", "mode", "address", "reason"), name="ezflow_suppression_once"
             ),
         ),
     ]

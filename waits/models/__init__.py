@@ -1,3 +1,4 @@
+from waits.models.email import SentMail, Suppression
 from waits.models.events import Event, Listener, Sighting
 from waits.models.links import Link, Recipient
 from waits.models.mailbox import MailboxMessage
@@ -13,5 +14,7 @@ __all__ = [
     "MailboxMessage",
     "Message",
     "Recipient",
+    "SentMail",
     "Sighting",
+    "Suppression",
 ]

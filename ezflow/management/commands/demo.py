@@ -21,7 +21,7 @@ from workflows.catalog import save_workflow
 from workflows.engine.jobs import start_job
 from workflows.errors import UnreadableError
 from workflows.sealing import seal, unseal
-from workflows.workspaces import domains, keys, members, tenants
+from workflows.workspaces import connections, domains, keys, members, tenants
 from workflows.workspaces.models import Mode, Role, Workspace
 
 # The approver in examples/refund.yaml.
@@ -29,6 +29,8 @@ LOGIN = "ops@example.com"
 REFUND = {"amount": 700, "customer": "Acme GmbH"}
 # `make demo` runs it from a virtual environment that is not on the path.
 PROGRAM = "ezflow" if shutil.which("ezflow") else sys.argv[0]
+# The connection that the examples send mail over.
+MAIL = "mail"
 SEALED_AS = "The demo's login"
 
 
@@ -36,6 +38,14 @@ def examples() -> list[Path]:
     """A wheel has them inside the package, and a checkout beside it."""
     package = Path(ezflow.__file__).parent
     return sorted(package.glob("examples/*.yaml")) or sorted(package.parent.glob("examples/*.yaml"))
+
+
+def _connect_mailbox(workspace: Workspace) -> None:
+    for mode in Mode:
+        taken = workspace.connections.filter(mode=mode, name=MAIL).exists()
+        if settings.EZFLOW_MAILBOX and not taken:
+            sender = {"from": "Example Shop <shop@example.com>"}
+            connections.save_connection(workspace, mode, MAIL, "mailbox", sender)
 
 
 @transaction.atomic
@@ -46,6 +56,7 @@ def _set_up(data: DataDir) -> None:
     user = User.objects.create_superuser(LOGIN, LOGIN, login["password"])
     members.add_member(workspace, LOGIN, Role.OWNER, user=user)
     domains.trust_domain(workspace, "example.com")
+    _connect_mailbox(workspace)
     for example in in_saving_order(check_file(str(path)) for path in examples()):
         saved = save_workflow(workspace, example.source, actor="demo")
         if saved.version.number > 1:

@@ -1,0 +1,56 @@
+"""A mail's two bodies: what the author wrote, with the buttons, notices and tracking around it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+
+from django.template.loader import render_to_string
+from django.utils.safestring import mark_safe
+
+from waits.channels.email import markup
+from waits.channels.email.markup import Element
+
+
+@dataclass(frozen=True)
+class Extras:
+    is_test: bool
+    # The label and the URL of each.
+    buttons: Sequence[tuple[str, str]]
+    unsubscribe_url: str | None
+    pixel_url: str | None
+
+
+def text_body(text: str, html: str, extras: Extras, relink: Callable[[str], str]) -> str:
+    written = markup.printable(text).strip("\n") or markup.html_as_text(html, with_links=True)
+    context = asdict(extras) | {"text": markup.with_urls_replaced(written, relink)}
+    return render_to_string("ezflow/email/body.txt", context)
+
+
+def html_body(
+    text: str, html: str, extras: Extras, relink: Callable[[str], str], link_attribute: str
+) -> str:
+    """`link_attribute`, if there is one, is set on every link."""
+    root = markup.parse(html if html.strip() else _page_of(text))
+    for anchor, url in markup.web_links(root):
+        anchor.set("href", relink(url))
+    body = root.find("body")
+    # In the page made from text, the extras go in the same column as the text.
+    column = body if html.strip() else body[0]
+    if extras.is_test:
+        notice = _fragment("notice", extras)
+        notice.tail, column.text = column.text, None
+        column.insert(0, notice)
+    column.append(_fragment("ending", extras))
+    if link_attribute:
+        for anchor, _ in markup.web_links(root):
+            anchor.set(link_attribute, "")
+    return markup.serialize(root)
+
+
+def _page_of(text: str) -> str:
+    html = markup.text_as_html(markup.printable(text).strip("\n"))
+    return render_to_string("ezflow/email/page.html", {"text": mark_safe(html)})
+
+
+def _fragment(name: str, extras: Extras) -> Element:
+    rendered = render_to_string(f"ezflow/email/{name}.html", asdict(extras))
+    return markup.parse(rendered).find("body")[0]

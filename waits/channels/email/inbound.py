@@ -1,0 +1,127 @@
+"""A mail that came back: a person's reply, a bounce, or something automatic."""
+
+import re
+from collections.abc import Iterator
+from email.message import Message as Part
+from email.parser import BytesHeaderParser
+from email.utils import parseaddr
+
+from anymail.inbound import AnymailInboundMessage
+
+from waits.channels.email.quoting import written_text
+from waits.channels.email.references import by_reference
+from waits.channels.email.reports import Report, event_id, failure, harmless
+from waits.events.messages import Outbox, reply_event, stage_event
+from waits.models import Message
+from workflows.engine.ledger import locked
+
+_MAX_HEADER_LENGTH = 10_000
+# Each is a query or two.
+_MAX_CANDIDATES = 50
+_PLUS_TAG = re.compile(r"\+([a-z0-9]+)@", re.IGNORECASE)
+_MESSAGE_ID = re.compile(r"<([^<>@\s]+)@[^<>\s]*>")
+_DAEMON = re.compile(r"(mailer-daemon|postmaster)(@|$)", re.IGNORECASE)
+# The mail was too large, unwelcome or one too many. The address itself is good.
+_NOT_THE_ADDRESS = re.compile(r"5\.(2\.[23]|[367]\.\d+)\b")
+
+
+def read_mail(mail: AnymailInboundMessage, outbox: Outbox) -> list[Report]:
+    message = next(filter(None, _candidates(mail, outbox)), None)
+    if message is None:
+        return []
+    if statuses := list(_delivery_statuses(mail)):
+        return list(filter(None, (_delivery_report(message, status) for status in statuses)))
+    if reason := _why_automatic(mail):
+        with locked([message.job_id]) as ledger:
+            for job in ledger.jobs.values():
+                ledger.note(job, "auto_reply_ignored", message, reason=reason)
+        return []
+    text = written_text(mail)
+    payload = {"from": harmless(_from(mail), 254), "subject": harmless(mail["Subject"], 300)}
+    id = event_id(message, "replied", _header(mail, "Message-ID") or (_header(mail, "Date"), text))
+    return [Report(message, reply_event(message, text, id=id, payload=payload))]
+
+
+def _header(part: Part, name: str) -> str:
+    """As it was written: Python's parser of structured headers raises on some malformed ones."""
+    values = (str(value) for key, value in part.raw_items() if key.lower() == name.lower())
+    return harmless(" ".join(" ".join(values).split()), _MAX_HEADER_LENGTH)
+
+
+def _from(mail: Part) -> str:
+    return parseaddr(_header(mail, "From"))[1].lower()
+
+
+def _candidates(mail: AnymailInboundMessage, outbox: Outbox) -> Iterator[Message | None]:
+    """The messages that it may answer, the likeliest first."""
+    addressed = (_header(mail, name) for name in ("Delivered-To", "To", "Cc"))
+    tags = _PLUS_TAG.findall(" ".join([mail.envelope_recipient or "", *addressed]))
+    for tag in tags[:_MAX_CANDIDATES]:
+        yield by_reference(outbox, tag)
+    for name in _threaded_ids(mail)[:_MAX_CANDIDATES]:
+        # SES replaces the Message-ID with one that begins with its own id for the mail.
+        yield by_reference(outbox, name) or outbox.by_provider_id(name)
+
+
+def _threaded_ids(mail: AnymailInboundMessage) -> list[str]:
+    """Each up to its "@"."""
+    returned = (_header(original, "Message-ID") for original in _returned_mails(mail))
+    direct = _MESSAGE_ID.findall(" ".join([*returned, _header(mail, "In-Reply-To")]))
+    return [*direct, *reversed(_MESSAGE_ID.findall(_header(mail, "References")))]
+
+
+def _report_parts(mail: AnymailInboundMessage, *types: str) -> Iterator[Part]:
+    """Only a report's own parts: a person may well forward a bounce."""
+    if mail.get_content_type() == "multipart/report":
+        yield from (part for part in mail.iter_parts() if part.get_content_type() in types)
+
+
+def _returned_mails(mail: AnymailInboundMessage) -> Iterator[Part]:
+    for part in _report_parts(mail, "message/rfc822"):
+        yield from _inner(part)
+    for part in _report_parts(mail, "text/rfc822-headers"):
+        if isinstance(headers := part.get_payload(decode=True), bytes):
+            yield BytesHeaderParser().parsebytes(headers)
+
+
+def _delivery_statuses(mail: AnymailInboundMessage) -> Iterator[Part]:
+    for part in _report_parts(mail, "message/delivery-status"):
+        yield from (fields for fields in _inner(part)[:_MAX_CANDIDATES] if "Action" in fields)
+
+
+def _inner(part: Part) -> list[Part]:
+    return [inner for inner in part.get_payload() if isinstance(inner, Part)]
+
+
+def _delivery_report(message: Message, fields: Part) -> Report | None:
+    action, status = _header(fields, "Action").lower(), _header(fields, "Status")
+    id = event_id(message, action, status)
+    if action.startswith("delivered"):
+        return Report(message, stage_event(message, "delivered", id=id))
+    if not action.startswith(("failed", "delayed")):
+        return None
+    permanent = action.startswith("failed") and not status.startswith("4")
+    named = (_header(fields, f"{which}-Recipient") for which in ("Original", "Final"))
+    # Otherwise it was forwarded, and failed further on.
+    is_theirs = message.recipient in {
+        name.rpartition(";")[2].strip(" <>").lower() for name in named
+    }
+    hard = permanent and is_theirs and not _NOT_THE_ADDRESS.match(status)
+    reason = _header(fields, "Diagnostic-Code").split(";", 1)[-1] or f"Status {status}"
+    return failure(message, "bounced", id, reason, permanent=permanent, hard=hard)
+
+
+def _why_automatic(mail: AnymailInboundMessage) -> str | None:
+    submitted = re.split(r"[\s;(]", _header(mail, "Auto-Submitted").lower())[0]
+    no_sender = mail.envelope_sender in ("", "<>") or "<>" in _header(mail, "Return-Path")
+    if mail.get_content_type() == "multipart/report":
+        return "It is a mail system's report."
+    if no_sender:
+        return "It has no envelope sender."
+    if submitted:
+        return None if submitted == "no" else "It is marked Auto-Submitted."
+    if _header(mail, "Precedence").lower() in ("bulk", "junk", "auto_reply"):
+        return "Its Precedence is that of automatic mail."
+    if "X-Autoreply" in mail or "X-Autorespond" in mail:
+        return "It is marked as an auto-reply."
+    return "It comes from a mail system." if _DAEMON.match(_from(mail)) else None

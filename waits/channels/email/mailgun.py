@@ -1,0 +1,77 @@
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from anymail.backends.mailgun import EmailBackend
+from anymail.signals import AnymailTrackingEvent
+from anymail.webhooks.mailgun import MailgunInboundWebhookView, MailgunTrackingWebhookView
+from django.http import HttpRequest
+
+from waits.channels.email.connection import Host
+from waits.channels.email.machines import APPLE, GMAIL
+from waits.channels.email.providers import BACKEND_OPTIONS, ProviderConnection
+from waits.mail.composing import domain_of
+from workflows.outbound.urls import BaseUrl
+from workflows.workspaces.connection_kinds import Incoming, Secret, register_connection
+
+# Mailgun retries for 8 hours, perhaps with the first attempt's signature.
+_MAX_SIGNATURE_SECONDS = 24 * 3600
+_BOTS = {"apple": APPLE, "gmail": GMAIL}
+
+
+@register_connection("mailgun")
+class MailgunConnection(ProviderConnection):
+    api_key: Secret
+    webhook_signing_key: Secret
+    sender_domain: Host | None = None
+    api_url: BaseUrl = "https://api.mailgun.net/v3"
+
+    def backend(self) -> Any:
+        backend = EmailBackend(
+            api_key=self.api_key.get_secret_value().encode(),
+            sender_domain=self.sender_domain or domain_of(self.sender),
+            api_url=self.api_url,
+            **BACKEND_OPTIONS,
+        )
+        backend.session = self.session()
+        return backend
+
+    def is_authentic(self, incoming: Incoming) -> bool:
+        """The signature doesn't cover the body, so the password is needed as well."""
+        if not super().is_authentic(incoming):
+            return False
+        self._view(incoming.request).run_validators(incoming.request)
+        signed_at = int(_signature(incoming.request)["timestamp"])
+        return abs(time.time() - signed_at) <= _MAX_SIGNATURE_SECONDS
+
+    def signature_token(self, request: HttpRequest) -> str:
+        # As they are signed, so that a digit can't be moved from one to the other.
+        signature = _signature(request)
+        return f"{signature['timestamp']}{signature['token']}"
+
+    def parse(self, request: HttpRequest) -> Sequence[Any]:
+        return list(self._view(request).parse_events(request))
+
+    def judge_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
+        return True, event.esp_event["event-data"].get("reason") in ("bounce", "suppress-bounce")
+
+    def machine_flag(self, event: AnymailTrackingEvent) -> str | None:
+        bot = event.esp_event["event-data"].get("client-info", {}).get("bot")
+        return _BOTS.get(bot, "Mailgun took it for a bot's.") if bot else None
+
+    def _view(self, request: HttpRequest) -> Any:
+        view = MailgunTrackingWebhookView if _is_tracking(request) else MailgunInboundWebhookView
+        key = self.webhook_signing_key.get_secret_value()
+        return view(webhook_secret=self.webhook_login, webhook_signing_key=key, api_key=None)
+
+
+def _is_tracking(request: HttpRequest) -> bool:
+    """Inbound mail comes as a form."""
+    return request.content_type == "application/json"
+
+
+def _signature(request: HttpRequest) -> Mapping[str, Any]:
+    if _is_tracking(request):
+        return dict(json.loads(request.body)["signature"])
+    return request.POST

@@ -1,0 +1,80 @@
+"""Reading HTML, and finding the links in it and in plain text."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from django.utils.html import escape
+from lxml import etree, html
+
+Element: TypeAlias = Any
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# Brackets belong to it only in pairs, and the punctuation of its sentence not at all.
+_URL = re.compile(r"""(https?://(?:[^\s<>"()]|\([^\s<>"()]*\))+(?<![.,;:!?'*\]]))""", re.IGNORECASE)
+_PARAGRAPHS = ("p", "h1", "h2", "h3", "h4", "h5", "h6", "ul", "ol", "table", "blockquote", "pre")
+_LINES = ("div", "li", "tr", "hr")
+# Stand for line breaks while all other white space is collapsed. `printable` text has neither.
+_EDGE, _BREAK = "\x01", "\x02"
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse(source: str) -> Element:
+    """A whole document with a body, from any text at all."""
+    parser = html.HTMLParser(encoding="utf-8", default_doctype=False, huge_tree=True)
+    root = etree.fromstring(f"{printable(source)} ".encode(), parser)
+    if root is None:
+        root = parser.makeelement("html")
+    if root.find("body") is None:
+        etree.SubElement(root, "body")
+    return root
+
+
+def serialize(root: Element) -> str:
+    return str(html.tostring(root, encoding="unicode", doctype=root.getroottree().docinfo.doctype))
+
+
+def web_links(root: Element) -> Iterator[tuple[Element, str]]:
+    for anchor in root.iter("a", "area"):
+        url = re.sub("[\t\n]", "", anchor.get("href", "")).strip()
+        if url.lower().startswith(("http://", "https://")):
+            yield anchor, url
+
+
+def with_urls_replaced(text: str, replace: Callable[[str], str]) -> str:
+    return _URL.sub(lambda url: replace(url[0]), text)
+
+
+def text_as_html(text: str) -> str:
+    """Its line breaks, and its URLs as links."""
+    pieces = map(escape, _URL.split(text))
+    linked = (f'<a href="{p}">{p}</a>' if place % 2 else p for place, p in enumerate(pieces))
+    return "".join(linked).replace("\n", "<br>\n")
+
+
+def html_as_text(source: str, *, with_links: bool = False, without: tuple[str, ...] = ()) -> str:
+    """`without` names more elements to leave out."""
+    body = parse(source).find("body")
+    etree.strip_elements(body, "style", "script", *without, with_tail=False)
+    etree.strip_tags(body, etree.Comment, etree.ProcessingInstruction)
+    urls = dict(web_links(body)) if with_links else {}
+    pieces = []
+    for event, element in etree.iterwalk(body, events=("start", "end")):
+        edge = _EDGE * (2 if element.tag in _PARAGRAPHS else element.tag in _LINES)
+        if event == "start":
+            pieces += [_BREAK if element.tag == "br" else edge, printable(element.text or "")]
+            continue
+        if element in urls and urls[element] != (element.text or "").strip():
+            pieces.append(f" <{urls[element]}>")
+        pieces += [" " if element.tag in ("td", "th") else edge, printable(element.tail or "")]
+    flat = " ".join("".join(pieces).split())
+    lines = re.sub(f" ?[{_EDGE}{_BREAK}][{_EDGE}{_BREAK} ]*", _line_breaks, flat)
+    return lines.strip()
+
+
+def _line_breaks(run: re.Match[str]) -> str:
+    """The end of one line's element and the start of the next make a single break."""
+    return "\n\n" if run[0].count(_EDGE) > 2 or run[0].count(_BREAK) > 1 else "\n"

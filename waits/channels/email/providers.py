@@ -1,0 +1,161 @@
+"""What the connections that go through django-anymail share.
+
+Only anymail's translations are used: a mail into a provider's request, and a webhook into events.
+Its own flow would bring in the project's ANYMAIL settings and signal receivers.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from http import HTTPStatus
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from anymail.exceptions import AnymailError
+from anymail.message import AnymailMessage
+from anymail.signals import AnymailInboundEvent, AnymailTrackingEvent, EventType
+from django.core.exceptions import ImproperlyConfigured
+from django.http import HttpRequest
+from requests import Response
+
+from waits.channels.email.connection import ReportingConnection, WebhookPassword
+from waits.channels.email.inbound import read_mail
+from waits.channels.email.machines import link_scanner, prefetcher
+from waits.channels.email.reports import Report, event_id, failure, harmless, hit
+from waits.channels.email.suppressions import Reason
+from waits.channels.email.tickets import UNSUBSCRIBE, url_prefix
+from waits.events.messages import Outbox, stage_event
+from waits.mail.composing import Mail, domain_of
+from waits.models import Message
+from workflows.engine.effects import EffectError, Trouble
+from workflows.errors import InvalidError
+from workflows.outbound.calls import status_error
+from workflows.outbound.echoes import without_echoes
+from workflows.outbound.sessions import GuardedSession
+
+# Recipients can read metadata, so it holds only the message's id.
+METADATA_KEY = "ez_msg"
+# Given to every backend, since one that is left out is looked up in the project's settings.
+BACKEND_OPTIONS = {"ignore_unsupported_features": False, "idna_encoder": "idna2008"}
+
+_MAX_QUOTED = 500
+_FAILURES = {
+    EventType.BOUNCED: "bounced",
+    EventType.DEFERRED: "bounced",
+    EventType.REJECTED: "failed",
+    EventType.FAILED: "failed",
+}
+
+
+class ProviderConnection(ReportingConnection):
+    webhook_password: WebhookPassword
+
+    tracks = True
+    extra_headers: ClassVar[Mapping[str, str]] = {}
+
+    def backend(self) -> Any:
+        """An anymail backend that connects only through `session`."""
+        raise NotImplementedError
+
+    def parse(self, request: HttpRequest) -> Sequence[Any]:
+        """A webhook's anymail events, of tracking or of inbound mail."""
+        raise NotImplementedError
+
+    def judge_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
+        """Whether it is permanent, and whether the address is at fault. anymail tells neither."""
+        raise NotImplementedError
+
+    def machine_flag(self, event: AnymailTrackingEvent) -> str | None:
+        """The provider's own reason to take an open or a click for a machine's."""
+        return None
+
+    def session(self) -> GuardedSession:
+        session = GuardedSession()
+        session.hooks["response"].append(self._refuse_unless_ok)
+        return session
+
+    def _refuse_unless_ok(self, response: Response, **options: Any) -> None:
+        if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+            words = harmless(without_echoes(response.text, self.secrets()), _MAX_QUOTED).split()
+            said = f"It said: {' '.join(words)}" if words else ""
+            who = urlsplit(response.url).netloc
+            raise status_error(who, response.status_code, response.headers, said)
+
+    def send(self, mail: Mail, message: Message, *, opens: bool, clicks: bool) -> str:
+        outgoing, backend = self._outgoing(mail, message), self.backend()
+        if not self.no_tracking_attribute:
+            outgoing.track_opens, outgoing.track_clicks = opens, clicks
+        payload = backend.build_message_payload(outgoing, {})
+        try:
+            response = backend.post_to_esp(payload, outgoing)
+            status = backend.parse_recipient_status(response, payload, outgoing)[mail.to]
+        except (AnymailError, AttributeError, LookupError, TypeError, ValueError):
+            status = None
+        if status is None or not status.message_id:
+            cause = f"The answer is not {backend.esp_name}'s to a mail that it has accepted."
+            raise EffectError(Trouble.PERMANENT, "provider_error", f"{cause} Check `apiUrl`.")
+        return str(status.message_id)
+
+    def _outgoing(self, mail: Mail, message: Message) -> AnymailMessage:
+        headers = {"Message-ID": f"<{mail.key}@{domain_of(self.sender)}>"}
+        outgoing = AnymailMessage(
+            subject=mail.subject,
+            body=mail.text,
+            from_email=self.sender,
+            to=[mail.to],
+            headers={**headers, **mail.headers, **self.extra_headers},
+            metadata={METADATA_KEY: message.id},
+        )
+        outgoing.encoding = "utf-8"
+        if mail.html:
+            outgoing.attach_alternative(mail.html, "text/html")
+        return outgoing
+
+    def read(self, request: HttpRequest, outbox: Outbox) -> Sequence[Report]:
+        try:
+            events = self.parse(request)
+        except (AnymailError, ImproperlyConfigured):
+            # Its message may quote the body.
+            message = "The body is neither a tracking event nor a forwarded mail."
+            raise InvalidError("invalid_webhook", message) from None
+        return [report for event in events for report in self._reports(event, outbox)]
+
+    def _reports(self, event: Any, outbox: Outbox) -> Iterator[Report]:
+        if isinstance(event, AnymailInboundEvent):
+            yield from read_mail(event.message, outbox)
+            return
+        message = outbox.by_id(str((event.metadata or {}).get(METADATA_KEY)))
+        message = message or outbox.by_provider_id(event.message_id or "")
+        if message and (report := self._tracked(message, event)):
+            yield report
+
+    def _tracked(self, message: Message, event: AnymailTrackingEvent) -> Report | None:
+        kind = event.event_type
+        # Many events have no id, and some share one.
+        id = event_id(message, kind, event.recipient, event.timestamp, event.click_url)
+        # Otherwise it is about a copy, or about where the mail was forwarded to.
+        is_theirs = (event.recipient or message.recipient).lower() == message.recipient
+        if kind == EventType.DELIVERED:
+            return Report(message, stage_event(message, "delivered", id=id))
+        if kind in (EventType.OPENED, EventType.CLICKED):
+            return self._hit(message, event, id)
+        if kind in (EventType.UNSUBSCRIBED, EventType.COMPLAINED):
+            payload = {"complaint": kind == EventType.COMPLAINED}
+            left = stage_event(message, "unsubscribed", id=id, payload=payload)
+            return Report(message, left, Reason.UNSUBSCRIBED)
+        if kind not in _FAILURES:
+            return None
+        permanent, hard = (
+            (False, False) if kind == EventType.DEFERRED else self.judge_failure(event)
+        )
+        reason = event.mta_response or event.description or event.reject_reason
+        return failure(
+            message, _FAILURES[kind], id, reason, permanent=permanent, hard=hard and is_theirs
+        )
+
+    def _hit(self, message: Message, event: AnymailTrackingEvent, id: str) -> Report | None:
+        agent, url = event.user_agent or "", event.click_url
+        if url and url.startswith(url_prefix(UNSUBSCRIBE)):
+            return None
+        reason = self.machine_flag(event) or prefetcher(agent)
+        if event.event_type == EventType.CLICKED:
+            reason = reason or link_scanner(message, agent, event.timestamp)
+        return hit(message, event.event_type, id, url, reason)

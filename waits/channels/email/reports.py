@@ -1,0 +1,77 @@
+"""Storing what became of a mail, together with the suppression that follows from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db import transaction
+
+from waits.channels.email.markup import printable
+from waits.channels.email.suppressions import Reason, suppress
+from waits.events.inbox import NewEvent, receive
+from waits.events.messages import failure_event, stage_event
+from waits.events.topics import digest
+from waits.links.tokens import scrub
+from waits.models import Message
+
+_MAX_DETAIL_LENGTH = 2000
+
+
+@dataclass(frozen=True)
+class Report:
+    message: Message
+    event: NewEvent
+    suppresses: Reason | None = None
+
+
+def event_id(message: Message, *what: object) -> str:
+    """Reports that agree in all of `what` are repeats of one another."""
+    return digest(message.id, *map(str, what)).hex
+
+
+def harmless(text: object, limit: int = _MAX_DETAIL_LENGTH) -> str:
+    """Text from outside, fit for a payload."""
+    return str(scrub(printable(str(text or ""))))[:limit]
+
+
+def hit(message: Message, stage: str, id: str, url: str | None, reason: str | None) -> Report:
+    """An open or a click."""
+    payload = {"url": harmless(url)} if url else None
+    event = stage_event(message, stage, id=id, payload=payload, machine_reason=reason)
+    return Report(message, event)
+
+
+def failure(
+    message: Message, stage: str, id: str, reason: object, *, permanent: bool, hard: bool
+) -> Report:
+    """`hard` says that the fault lies with the address, and not with this one mail."""
+    words = " ".join(harmless(reason).split()) or stage
+    event = failure_event(message, stage, permanent=permanent, reason=words, id=id)
+    return Report(message, event, Reason.BOUNCED if hard else None)
+
+
+@transaction.atomic
+def store(reports: Sequence[Report], *, metered: bool = True, once: str | None = None) -> int:
+    """How many were new. All are repeats if an earlier call had the same `once`."""
+    if reports and once:
+        # The inbox is what remembers ids, so the token is left there as an event for nobody.
+        marker = NewEvent(event="signature_used", correlation_id="-", id=digest(once).hex)
+        if not _receive(reports[0].message, marker, metered=False):
+            return 0
+    accepted = 0
+    for report in reports:
+        message = report.message
+        if _receive(message, report.event, metered=metered):
+            accepted += 1
+            # Not for a repeat, which would undo a lift.
+            if report.suppresses:
+                suppress(message.workspace_id, message.mode, message.recipient, report.suppresses)
+    return accepted
+
+
+def _receive(message: Message, event: NewEvent, *, metered: bool) -> bool:
+    source = f"connection {message.connection}"
+    actor = message.recipient if event.action else source
+    stored = receive(
+        message.workspace, message.mode, [event], source=source, actor=actor, metered=metered
+    )
+    return stored.accepted > 0

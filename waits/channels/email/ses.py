@@ -1,0 +1,117 @@
+"""The `ses` connection. boto3 is an extra and slow to load, so it is imported where used."""
+
+import base64
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+from anymail.signals import AnymailTrackingEvent, EventType
+from django.http import HttpRequest
+from pydantic import StringConstraints
+
+from waits.channels.email.providers import BACKEND_OPTIONS, ProviderConnection
+from workflows.api.problems import HttpError
+from workflows.definition.fields import Key
+from workflows.engine.effects import EffectError
+from workflows.errors import InvalidError
+from workflows.outbound.urls import BaseUrl
+from workflows.workspaces.connection_kinds import Secret, register_connection
+
+_NO_BOTO_SESSION: dict[str, Any] = {"session_params": {}, "client_params": {}}
+_TOPIC_CHECK = "Successfully validated SNS topic"
+
+Region = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[a-z]+(-[a-z]+)+-\d+$")]
+
+
+@register_connection("ses")
+class SesConnection(ProviderConnection):
+    region: Region
+    access_key_id: Secret
+    secret_access_key: Secret
+    configuration_set: Key | None = None
+    api_url: BaseUrl | None = None
+    sns_url: BaseUrl | None = None
+
+    no_tracking_attribute = "ses:no-track"
+
+    @classmethod
+    def unavailable(cls) -> str | None:
+        if find_spec("boto3"):
+            return None
+        return "The `ses` kind needs boto3: install EzFlow with its extra, as `ezflow-engine[ses]`."
+
+    def backend(self) -> Any:
+        from anymail.backends.amazon_ses import EmailBackend
+
+        backend = EmailBackend(
+            configuration_set_name=self.configuration_set,
+            message_tag_name=None,
+            **_NO_BOTO_SESSION,
+            **BACKEND_OPTIONS,
+        )
+        backend.client = _Client(self)
+        return backend
+
+    def parse(self, request: HttpRequest) -> Sequence[Any]:
+        from anymail.webhooks import amazon_ses
+
+        envelope = json.loads(request.body)
+        if envelope["Type"] == "SubscriptionConfirmation":
+            self._confirm(envelope["TopicArn"], envelope["Token"])
+        if envelope["Type"] != "Notification" or envelope["Message"].startswith(_TOPIC_CHECK):
+            return []
+        event = json.loads(envelope["Message"])
+        view = amazon_ses.AmazonSESTrackingWebhookView
+        if event.get("notificationType") == "Received":
+            view = amazon_ses.AmazonSESInboundWebhookView
+            # For any other action anymail would fetch the mail itself, past the guard.
+            if event["receipt"]["action"]["type"] != "SNS":
+                message = "Give the receipt rule the action that publishes the mail to SNS."
+                raise InvalidError("invalid_webhook", message)
+        reader = view(webhook_secret=self.webhook_login, **_NO_BOTO_SESSION)
+        return list(reader.esp_to_anymail_events(event, envelope))
+
+    def _confirm(self, topic: str, token: str) -> None:
+        """With the connection's own region, and never at the `SubscribeURL` that was sent."""
+        query = {"Action": "ConfirmSubscription", "TopicArn": topic, "Token": token}
+        try:
+            self.session().get(
+                self.sns_url or f"https://sns.{self.region}.amazonaws.com", params=query
+            )
+        except EffectError as error:
+            message = f"The subscription could not be confirmed. {error.message}"
+            raise HttpError(HTTPStatus.BAD_GATEWAY, error.code, message) from None
+
+    def judge_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
+        if event.event_type != EventType.BOUNCED:
+            return True, False
+        hard = event.esp_event["bounce"]["bounceType"] == "Permanent"
+        return hard, hard
+
+    def machine_flag(self, event: AnymailTrackingEvent) -> str | None:
+        details = event.esp_event.get("open") or event.esp_event.get("click") or {}
+        return "SES took it for a bot's." if details.get("isBotEvent") == "Likely" else None
+
+
+@dataclass(frozen=True)
+class _Client:
+    """Stands in for boto3's, which reads the machine's AWS settings and opens its own sockets."""
+
+    connection: SesConnection
+
+    def send_email(self, **parameters: Any) -> Any:
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+        from botocore.credentials import Credentials
+
+        ses = self.connection
+        base = ses.api_url or f"https://email.{ses.region}.amazonaws.com"
+        url = f"{base.rstrip('/')}/v2/email/outbound-emails"
+        body = json.dumps(parameters, default=lambda blob: base64.b64encode(blob).decode()).encode()
+        request = AWSRequest("POST", url, {"Content-Type": "application/json"}, body)
+        keys = ses.access_key_id.get_secret_value(), ses.secret_access_key.get_secret_value()
+        SigV4Auth(Credentials(*keys), "ses", ses.region).add_auth(request)
+        return ses.session().post(url, body, headers=dict(request.headers)).json()

@@ -1,0 +1,55 @@
+"""The `smtp` connection. What comes back is POSTed to its `webhookUrl` as raw MIME."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+from anymail.inbound import AnymailInboundMessage
+from django.http import HttpRequest
+from pydantic import BeforeValidator, Field, model_validator
+
+from waits.channels.email.connection import Host, ReportingConnection
+from waits.channels.email.inbound import read_mail
+from waits.channels.email.reports import Report
+from waits.events.messages import Outbox
+from waits.mail.composing import Mail, compose
+from waits.mail.smtp import Relay, Security, hand_over
+from waits.models import Message
+from workflows.definition.fields import Integer, Text
+from workflows.errors import InvalidError
+from workflows.outbound.guard import create_connection
+from workflows.workspaces.connection_kinds import Secret, register_connection
+
+_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+
+
+def _blank_as_none(value: Any) -> Any:
+    return None if value == "" else value
+
+
+@register_connection("smtp")
+class SmtpConnection(ReportingConnection):
+    host: Host
+    port: Annotated[Integer, Field(ge=1, le=65535)] | None = None
+    security: Security = "starttls"
+    username: Text | None = None
+    password: Annotated[Secret | None, BeforeValidator(_blank_as_none)] = None
+
+    @model_validator(mode="after")
+    def _has_a_whole_login_or_none(self) -> Self:
+        if bool(self.username) != bool(self.password):
+            raise ValueError("Give both `username` and `password`, or neither.")
+        return self
+
+    def send(self, mail: Mail, message: Message, *, opens: bool, clicks: bool) -> str:
+        password = self.password.get_secret_value() if self.password else ""
+        port = self.port or _PORTS[self.security]
+        relay = Relay(self.host, port, self.security, (self.username or "").strip(), password)
+        hand_over(relay, self.sender, mail.to, compose(mail, self.sender), create_connection)
+        return ""
+
+    def read(self, request: HttpRequest, outbox: Outbox) -> Sequence[Report]:
+        mail = AnymailInboundMessage.parse_raw_mime_bytes(request.body)
+        if "From" not in mail:
+            message = "The body must be one whole mail as raw MIME, beginning with its headers."
+            raise InvalidError("invalid_webhook", message)
+        return read_mail(mail, outbox)

@@ -1,0 +1,38 @@
+"""The addresses that a workspace must not mail, in one mode."""
+
+from typing import TypeAlias
+
+from waits.models import Suppression
+from workflows.errors import ForbiddenError, NotFoundError
+
+Reason: TypeAlias = Suppression.Reason
+
+
+def suppress(workspace_id: int, mode: str, address: str, reason: Reason) -> None:
+    row = Suppression(workspace_id=workspace_id, mode=mode, address=address, reason=reason)
+    Suppression.objects.bulk_create([row], ignore_conflicts=True)
+
+
+def reasons_against(workspace_id: int, mode: str, address: str) -> set[str]:
+    rows = Suppression.objects.filter(workspace_id=workspace_id, mode=mode, address=address)
+    return set(rows.values_list("reason", flat=True))
+
+
+def refuse_if_suppressed(workspace_id: int, mode: str, address: str, transactional: bool) -> None:
+    reasons = reasons_against(workspace_id, mode, address)
+    if Reason.BOUNCED in reasons:
+        cause = "an earlier mail to it bounced for good"
+    elif reasons and not transactional:
+        cause = "it has unsubscribed, and the mail is not `transactional`"
+    else:
+        return
+    raise ForbiddenError("suppressed", f"Nothing was sent to {address}: {cause}.")
+
+
+def lift(workspace_id: int, mode: str, address: str, reason: Reason | None = None) -> None:
+    rows = Suppression.objects.filter(workspace_id=workspace_id, mode=mode, address=address)
+    deleted, _ = (rows.filter(reason=reason) if reason else rows).delete()
+    if not deleted:
+        why = f" as {reason}" if reason else ""
+        message = f"{address} is not suppressed{why} in {mode} mode."
+        raise NotFoundError("suppression_not_found", message)

@@ -1,0 +1,97 @@
+"""The pixel, the click redirect and the unsubscribe page. The budget refuses none of them."""
+
+import base64
+from http import HTTPStatus
+from typing import Any
+
+from django.db import transaction
+from django.http import HttpResponse
+from django.utils import timezone
+from rest_framework.request import Request
+
+from waits.channels.email.machines import link_scanner, prefetcher
+from waits.channels.email.reports import Report, event_id, hit, store
+from waits.channels.email.suppressions import Reason, reasons_against, suppress
+from waits.channels.email.tickets import CLICK, OPEN, UNSUBSCRIBE, read_ticket
+from waits.events.messages import stage_event
+from waits.models import Message
+from waits.pages import PRIVATE_HEADERS, render_page
+from workflows.api.base import OpenView
+from workflows.errors import NotFoundError
+from workflows.workspaces.models import Mode, Workspace
+
+_CLEAR_GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAAAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")
+
+
+def _message(id: str) -> Message | None:
+    """None once its Job is deleted."""
+    return Message.objects.select_related("workspace").filter(id=id).first()
+
+
+class _TicketView(OpenView):
+    http_method_names = ["get", "head"]
+
+    def perform_authentication(self, request: Request) -> None:
+        """The ticket is the credential."""
+
+    def handle_exception(self, exc: Exception) -> Any:
+        if isinstance(exc, NotFoundError):
+            return render_page("ezflow/email/invalid.html", {}, HTTPStatus.NOT_FOUND)
+        return super().handle_exception(exc)
+
+    @property
+    def default_response_headers(self) -> dict[str, str]:
+        return super().default_response_headers | PRIVATE_HEADERS
+
+    @property
+    def agent(self) -> str:
+        return self.request.headers.get("User-Agent", "")
+
+    def record(
+        self, message: Message, stage: str, url: str | None = None, hint: str | None = None
+    ) -> None:
+        """Hits that are alike are stored once, which bounds what one mail can add."""
+        is_head = self.request.method == "HEAD"
+        reason = "It was a HEAD request." if is_head else prefetcher(self.agent) or hint
+        id = event_id(message, stage, url, reason)
+        store([hit(message, stage, id, url, reason)], metered=False)
+
+
+class PixelView(_TicketView):
+    def get(self, request: Request, ticket: str) -> HttpResponse:
+        [message_id] = read_ticket(OPEN, ticket)
+        if message := _message(message_id):
+            self.record(message, "opened")
+        return HttpResponse(_CLEAR_GIF, content_type="image/gif")
+
+
+class ClickView(_TicketView):
+    def get(self, request: Request, ticket: str) -> HttpResponse:
+        message_id, url, passed_scanners = read_ticket(CLICK, ticket)
+        if message := _message(message_id):
+            hint = link_scanner(message, self.agent, timezone.now()) if passed_scanners else None
+            self.record(message, "clicked", url, hint)
+        return HttpResponse(status=HTTPStatus.FOUND, headers={"Location": url})
+
+
+class UnsubscribeView(_TicketView):
+    """RFC 8058: a POST acts, with no cookie and no redirect. A GET only shows the page."""
+
+    http_method_names = ["get", "head", "post"]
+
+    def get(self, request: Request, ticket: str) -> HttpResponse:
+        _, workspace_id, mode, address, sender = read_ticket(UNSUBSCRIBE, ticket)
+        done = Reason.UNSUBSCRIBED in reasons_against(workspace_id, mode, address)
+        context = {"address": address, "sender": sender, "is_test": mode == Mode.TEST, "done": done}
+        return render_page("ezflow/email/unsubscribe.html", context)
+
+    def post(self, request: Request, ticket: str) -> HttpResponse:
+        message_id, workspace_id, mode, address, _ = read_ticket(UNSUBSCRIBE, ticket)
+        if not Workspace.objects.filter(id=workspace_id).exists():
+            raise NotFoundError("link_not_found", "The workspace is gone.")
+        with transaction.atomic():
+            suppress(workspace_id, mode, address, Reason.UNSUBSCRIBED)
+            if message := _message(message_id):
+                event = stage_event(message, "unsubscribed", id=event_id(message, "unsubscribed"))
+                store([Report(message, event)], metered=False)
+        return self.get(request, ticket)

@@ -1,0 +1,71 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from waits.nodes.messages import MessageNode
+from workflows.definition.fields import (
+    Address,
+    ConnectionName,
+    Escape,
+    Label,
+    Retry,
+    Schema,
+    Templated,
+    Text,
+    checked_key_text,
+)
+from workflows.definition.graph import Graph
+from workflows.definition.node import Remark, StepRun
+from workflows.definition.outcomes import ERROR, TIMEOUT, Call, RetryPolicy
+from workflows.definition.registry import register_node
+from workflows.definition.wording import quoted
+
+SEND_EMAIL = "send_email"
+KINDS = ("smtp", "mailbox", "postmark", "mailgun", "ses")
+
+
+def _choosable(action: str) -> str:
+    if action in (TIMEOUT, ERROR):
+        raise ValueError(f"No button can choose {quoted(action)}. Give it another action.")
+    return checked_key_text(action)
+
+
+class MailButton(Schema):
+    label: Templated[Annotated[Text, Field(min_length=1, max_length=100)]]
+    action: Templated[Annotated[Label, AfterValidator(_choosable)]]
+
+
+@register_node("SEND_EMAIL")
+class SendEmail(MessageNode):
+    """Sends one mail to one person, over one of the workspace's connections."""
+
+    connection: Templated[ConnectionName]
+    to: Templated[Address]
+    subject: Templated[Annotated[Text, Field(max_length=1000)]]
+    text: Templated[Text] | None = None
+    html: Annotated[Templated[Text], Escape("html")] | None = None
+    buttons: Templated[Annotated[list[MailButton], Field(max_length=10)]] | None = None
+    track: Templated[bool] = True
+    transactional: Templated[bool] = False
+    retry: Retry | None = None
+
+    communication_type = "email"
+
+    def check(self, graph: Graph) -> Iterator[Remark]:
+        if self.text is None and self.html is None:
+            yield Remark("text", "Give `text`, `html` or both.")
+
+    def run(self, run: StepRun) -> Call:
+        run.directory.require_connection(self.connection, *KINDS)
+        request = {
+            "connection": self.connection,
+            "to": self.to,
+            "subject": self.subject,
+            "text": self.text or "",
+            "html": self.html or "",
+            "buttons": [dict(button) for button in self.buttons or ()],
+            "track": self.track,
+            "transactional": self.transactional,
+        }
+        return Call(SEND_EMAIL, request, self.retry.policy() if self.retry else RetryPolicy())
