@@ -33,14 +33,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
 @require_safe
 @never_cache
 def readyz(request: HttpRequest) -> JsonResponse:
-    try:
-        checks = {"database": OK, "sweep": _sweep()}
-    except DatabaseError:
-        checks = {
-            "database": "The database does not answer, or is not migrated.",
-            "sweep": "Unknown without the database.",
-        }
-    checks["broker"] = _broker()
+    checks = run_checks()
     if all(result == OK for result in checks.values()):
         return JsonResponse({"status": OK, "checks": checks})
     return JsonResponse(
@@ -48,7 +41,19 @@ def readyz(request: HttpRequest) -> JsonResponse:
     )
 
 
-def _sweep() -> str:
+def run_checks() -> dict[str, str]:
+    """By name, each `OK` or what is wrong."""
+    try:
+        checks = {"database": OK, "sweep": check_sweep()}
+    except DatabaseError:
+        checks = {
+            "database": "The database does not answer, or is not migrated.",
+            "sweep": "Unknown without the database.",
+        }
+    return {**checks, "broker": _broker()}
+
+
+def check_sweep() -> str:
     last = last_sweep()
     if last is None:
         return "No sweep has run yet. Are beat and a worker running?"

@@ -1,12 +1,19 @@
 from django.contrib.admin import AdminSite
 from django.urls import URLPattern
 
-from ezflow.console import overview
+from ezflow.console.runs import actions, job, listing, overview, sending, wait_actions
 from ezflow.console.shell import Section, mount
 
 # The navigation, in order, and the pages under each entry.
 SECTIONS = {
     Section("overview", "Overview"): overview.PAGES,
+    Section("jobs", "Jobs"): [
+        *listing.PAGES,
+        *job.PAGES,
+        *actions.PAGES,
+        *wait_actions.PAGES,
+        *sending.PAGES,
+    ],
 }
 
 

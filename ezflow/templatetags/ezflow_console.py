@@ -45,12 +45,17 @@ def span(length: timedelta) -> str:
     seconds = abs(length.total_seconds())
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
-    parts = []
+    parts: list[str] = []
     for unit, size in UNITS:
         count, seconds = divmod(seconds, size)
         if count or parts:
             parts.append(f"{count:,.0f} {unit}" if count else "")
     return " ".join(filter(None, parts[:2]))
+
+
+@register.filter
+def since(end: datetime, start: datetime) -> timedelta:
+    return end - start
 
 
 @register.filter

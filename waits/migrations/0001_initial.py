@@ -406,7 +406,19 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="commwaitpool",
             index=models.Index(
-                models.F("workspace"), models.F("created_at"), name="ezflow_wait_listing"
+                models.F("workspace"),
+                models.F("created_at"),
+                models.F("already_executed"),
+                models.F("mode"),
+                name="ezflow_wait_listing",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="commwaitpool",
+            index=models.Index(
+                models.F("correlation_id"),
+                condition=models.Q(("correlation_id", ""), _negated=True),
+                name="ezflow_wait_correlation",
             ),
         ),
         migrations.AddIndex(
@@ -459,6 +471,19 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                models.F("workspace"),
+                models.F("received_at"),
+                condition=models.Q(
+                    ("job__isnull", False),
+                    ("name__in", ["bounced", "failed"]),
+                    models.Q(("communication_type", ""), _negated=True),
+                ),
+                name="ezflow_event_undelivered",
+            ),
+        ),
+        migrations.AddIndex(
             model_name="listener",
             index=models.Index(models.F("topic"), models.F("id"), name="ezflow_listener_topic"),
         ),
@@ -496,10 +521,15 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="recipient",
             index=models.Index(
-                models.F("address"),
+                models.F("address"), models.F("asked_at"), name="ezflow_recipient_address"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="recipient",
+            index=models.Index(
                 models.F("asked_at"),
-                condition=models.Q(("may_answer", True)),
-                name="ezflow_inbox",
+                condition=models.Q(("delivery", "failed")),
+                name="ezflow_recipient_unreached",
             ),
         ),
         migrations.AddConstraint(

@@ -12,6 +12,8 @@ from workflows.sealing import SealedField, opened
 from workflows.workspaces.models import Mode, Workspace
 
 _OWED = Q(due_at__isnull=False)
+# Reports that one of a Job's messages did not arrive.
+UNDELIVERED = Q(name__in=["bounced", "failed"], job__isnull=False) & ~Q(communication_type="")
 
 
 class Event(models.Model):
@@ -46,6 +48,9 @@ class Event(models.Model):
             models.Index("due_at", "id", name="ezflow_event_due", condition=_OWED),
             models.Index("topic", "due_at", name="ezflow_event_unoffered", condition=_OWED),
             models.Index("job", name="ezflow_event_job", condition=Q(job__isnull=False)),
+            models.Index(
+                "workspace", "received_at", name="ezflow_event_undelivered", condition=UNDELIVERED
+            ),
         ]
 
     @cached_property

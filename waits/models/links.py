@@ -58,7 +58,10 @@ class Recipient(models.Model):
             for name in ("address", "account")
         ]
         indexes = [
-            models.Index("address", "asked_at", name="ezflow_inbox", condition=Q(may_answer=True))
+            models.Index("address", "asked_at", name="ezflow_recipient_address"),
+            models.Index(
+                "asked_at", name="ezflow_recipient_unreached", condition=Q(delivery="failed")
+            ),
         ]
 
     def __str__(self) -> str:

@@ -54,7 +54,12 @@ class CommWaitPool(StepRow):
         ]
         indexes = [
             models.Index("due_at", name="ezflow_wait_due", condition=Q(due_at__isnull=False)),
-            models.Index("workspace", "created_at", name="ezflow_wait_listing"),
+            models.Index(
+                "workspace", "created_at", "already_executed", "mode", name="ezflow_wait_listing"
+            ),
+            models.Index(
+                "correlation_id", name="ezflow_wait_correlation", condition=~Q(correlation_id="")
+            ),
             models.Index("group", name="ezflow_wait_rivals", condition=Q(group__isnull=False)),
         ]
 

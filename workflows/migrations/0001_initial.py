@@ -406,7 +406,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
-                models.F("workspace"), models.F("created_at"), name="ezflow_job_listing"
+                models.F("workspace"),
+                models.F("created_at"),
+                models.F("status"),
+                models.F("mode"),
+                models.F("workflow"),
+                name="ezflow_job_listing",
             ),
         ),
         migrations.AddIndex(

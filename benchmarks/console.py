@@ -1,0 +1,209 @@
+"""How quickly the console's pages load with a million Jobs on PostgreSQL.
+
+    python -m benchmarks.console [--jobs N] [--waiting PERCENT]
+
+The engine runs one real Job of each shape. SQL then copies them over 90 days, half of them with
+their steps, waits, recipients and history. Copied run data would not decrypt, so the copies have
+none, and the Job pages that are timed are those of real Jobs. A time is that of a whole request
+through Django's test client, template included.
+"""
+
+import argparse
+import os
+import statistics
+import time
+from typing import Any
+
+import django
+from django.conf import settings
+
+from tests.console.stories import BATCH, BROKEN, ORDER, PAYMENT, REFUND
+from tests.support.servers import PostgresServer
+
+TARGET_MS = 300
+ROUNDS = 7
+
+# Job `n` of `total`, newest first. Ids rise with time, as real ones do.
+PLAN = """
+    CREATE TABLE plan AS
+    SELECT n, at, (lpad(to_hex(2000000000 - n), 8, '0') || left(md5(n::text), 24))::uuid AS id,
+        (CASE WHEN n %% 100 = 7 THEN %(failed)s
+              WHEN (n / 4) %% 100 >= %(waiting)s THEN
+                  CASE WHEN n %% 4 < 2 THEN %(approved)s ELSE %(paid)s END
+              ELSE CASE WHEN n %% 4 < 2 THEN %(asking)s ELSE %(unpaid)s END END) AS model
+    FROM generate_series(%(total)s, 1, -1) n,
+        LATERAL (SELECT now() - n * interval '90 days' / %(total)s AS at) moment
+"""
+OF_JOB = "JOIN plan ON plan.model = original.job_id AND plan.n % 2 = 1"
+
+
+def own_id(column: str) -> str:
+    return f"(left(plan.id::text, 8) || left(md5(plan.n || {column}::text), 24))::uuid"
+
+
+def copy(cursor: Any, model: Any, join: str, **values: str | None) -> None:
+    """Insert the joined rows again, with `values` as SQL. None leaves a column to its default."""
+    fields = model._meta.concrete_fields
+    kept = {f.column: f'original."{f.column}"' for f in fields if "sealed" not in f.column}
+    columns = {name: sql for name, sql in (kept | values).items() if sql}
+    table, names = model._meta.db_table, ", ".join(f'"{name}"' for name in columns)
+    select = f"SELECT {', '.join(columns.values())} FROM {table} original {join}"
+    cursor.execute(f"INSERT INTO {table} ({names}) {select} ORDER BY plan.n DESC")
+
+
+def multiply(models: dict[str, Any], total: int, waiting: int) -> None:
+    from django.db import connection
+
+    from waits.models import CommWaitPool, Recipient
+    from workflows.models import HistoryEntry, Job, Step
+
+    def then(column: str, later: str = "0") -> str:
+        return f"CASE WHEN original.{column} IS NOT NULL THEN plan.at + interval '{later}' END"
+
+    deadline = "now() + interval '1 hour' + (plan.n % 20000) * interval '1 minute'"
+    with connection.cursor() as cursor:
+        cursor.execute("SET session_replication_role = replica")  # No foreign key checks.
+        ids = {name: run.id for name, run in models.items()}
+        cursor.execute(PLAN, {**ids, "total": total, "waiting": waiting})
+        copy(
+            cursor,
+            Job,
+            "JOIN plan ON plan.model = original.id",
+            id="plan.id",
+            tracking_id=own_id("original.id"),
+            session="'order-' || plan.n",
+            created_at="plan.at",
+            finished_at=then("finished_at", "5 seconds"),
+        )
+        copy(cursor, Step, OF_JOB, id=own_id("original.id"), job_id="plan.id")
+        copy(cursor, HistoryEntry, OF_JOB, id=None, job_id="plan.id", at="plan.at")
+        copy(
+            cursor,
+            CommWaitPool,
+            OF_JOB,
+            id=own_id("original.id"),
+            job_id="plan.id",
+            step_id=own_id("original.step_id"),
+            correlation_id="CASE WHEN original.kind = 'event' THEN 'INV-' || plan.n ELSE '' END",
+            created_at="plan.at",
+            expires_at=deadline,
+            closes_at=deadline,
+            due_at=f"CASE WHEN original.due_at IS NOT NULL THEN {deadline} END",
+        )
+        copy(
+            cursor,
+            Recipient,
+            f"JOIN {CommWaitPool._meta.db_table} wait ON wait.id = original.wait_id "
+            + OF_JOB.replace("original", "wait"),
+            id=own_id("original.id"),
+            wait_id=own_id("wait.id"),
+            address="CASE WHEN plan.n % 8 = 1 THEN original.address "
+            "ELSE 'p' || plan.n % 5000 || '@example.com' END",
+            delivery="CASE WHEN plan.n % 400 = 1 THEN 'failed' ELSE original.delivery END",
+            asked_at="plan.at",
+        )
+        cursor.execute("VACUUM ANALYZE")
+
+
+def real_jobs(world: Any) -> dict[str, Any]:
+    from tests.support.mail import links_for
+
+    approved = world.start(ORDER, REFUND)
+    links_for("dana@example.com")[0].press()
+    world.api.post("events", {"event": "paid", "correlationId": "settled"})
+    return {
+        "approved": approved,
+        "asking": world.start(ORDER, REFUND),
+        "paid": world.start(PAYMENT, {"invoice": "settled"}),
+        "unpaid": world.start(PAYMENT, {"invoice": "open"}),
+        "failed": world.start(BROKEN),
+    }
+
+
+def visits(runs: dict[str, Any], loop: Any) -> list[tuple[str, str, list[Any], dict[str, Any]]]:
+    filters = [
+        {},
+        *({"status": each} for each in ("COMPLETED", "WAITING", "FAILED", "RUNNING", "CANCELLED")),
+        {"workflow": "order"},
+        {"workflow": "batch"},
+        {"mode": "test"},
+        {"workflow": "payment", "status": "FAILED", "mode": "live"},
+        {"until": time.strftime("%Y-%m-%d", time.gmtime(time.time() - 80 * 86_400))},
+    ]
+    searches = [runs["asking"].id, "order-900001", "1042", "INV-1043", "p1045@example.com"]
+    searches += ["dana@example.com", "nothing"]
+    return [
+        *((f"overview, {p}", "overview", [], {"period": p}) for p in ("day", "week", "month")),
+        *((f"list {query}", "jobs", [], query) for query in filters),
+        *((f"search {text}", "jobs", [], {"q": text}) for text in searches),
+        ("search dana, FAILED", "jobs", [], {"q": "dana@example.com", "status": "FAILED"}),
+        ("Job, approval", "job", [runs["asking"].id], {}),
+        ("Job, 10,000 items", "job", [loop.id], {}),
+        ("Job, one of its items", "job", [loop.id], {"item": 9999}),
+        ("Job, a node's last page", "job", [loop.id], {"node": "sort", "page": 200}),
+    ]
+
+
+def timed(console: Any, what: str, page: str, args: list[Any], query: dict[str, Any]) -> float:
+    from django.db import connection
+    from django.test.utils import CaptureQueriesContext
+
+    with CaptureQueriesContext(connection) as queries:
+        response = console.get(page, *args, **query)
+    assert response.status_code == 200, what
+    count, slowest = len(queries), max(float(each["time"]) for each in queries) * 1000
+    samples = []
+    for _ in range(ROUNDS):
+        began = time.perf_counter()
+        console.get(page, *args, **query)
+        samples.append((time.perf_counter() - began) * 1000)
+    median, size = statistics.median(samples), len(response.content) / 1000
+    print(f"{median:4.0f} ms {count:3} queries, slowest {slowest:3.0f} ms {size:3.0f} kB  {what}")
+    return median
+
+
+def measure(total: int, waiting: int) -> float:
+    from django.core.management import call_command
+
+    from tests.console.conftest import Console
+    from tests.support.world import World
+
+    call_command("migrate", verbosity=0)
+    huge, small = World(None, "huge"), World(None, "small")
+    runs = real_jobs(huge)
+    loop = huge.start(BATCH, {"items": ["ok"] * 9500 + ["bad", "hold"] * 250})
+    for _ in range(20):
+        small.start(ORDER, REFUND)
+    multiply(runs, total, waiting)
+    operator, neighbour = Console(huge.workspace, "operator"), Console(small.workspace, "operator")
+    beside = [
+        ("small: overview", "overview", [], {}),
+        ("small: list", "jobs", [], {}),
+        ("small: list COMPLETED", "jobs", [], {"status": "COMPLETED"}),
+        ("small: search dana", "jobs", [], {"q": "dana@example.com"}),
+    ]
+    return max(
+        *(timed(operator, *visit) for visit in visits(runs, loop)),
+        *(timed(neighbour, *visit) for visit in beside),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=1_000_000)
+    parser.add_argument("--waiting", type=int, default=20, help="percent of the Jobs")
+    options = parser.parse_args()
+    with PostgresServer() as server:
+        os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+        os.environ["EZFLOW_TEST_DATABASE"] = "postgres"
+        settings.DATABASES["default"]["PORT"] = server.port
+        django.setup()
+        import ezflow.celery  # noqa: F401 (so that the broker is the one in memory)
+
+        slowest = measure(options.jobs, options.waiting)
+    print(f"Slowest median: {slowest:.0f} ms. The target is {TARGET_MS} ms.")
+    raise SystemExit(slowest > TARGET_MS)
+
+
+if __name__ == "__main__":
+    main()

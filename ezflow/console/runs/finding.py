@@ -1,0 +1,130 @@
+"""Finding Jobs among millions: filters, one search box, and pages that count nothing."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from waits.models import CommWaitPool, Message, Recipient
+from workflows.models import MAX_KEY_LENGTH, Job, Workflow
+from workflows.workspaces.models import Mode, Workspace
+
+# No index serves a search for part of a session, so it reads only this many of the newest Jobs.
+NEAR_SEARCH_DEPTH = 20_000
+
+_TRACKING_ID = "^[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}$"
+
+
+class DayField(forms.DateField):
+    widget = forms.DateInput(attrs={"type": "date"})
+
+    def validate(self, value: date | None) -> None:
+        if value and not 1970 <= value.year <= 9000:
+            raise forms.ValidationError("Enter a date from 1970 on.")
+
+
+class JobFilter(forms.Form):
+    q = forms.CharField(label="Search", max_length=MAX_KEY_LENGTH, required=False)
+    workflow = forms.ModelChoiceField(
+        Workflow.objects.none(), to_field_name="slug", empty_label="Any workflow", required=False
+    )
+    status = forms.ChoiceField(choices=[("", "Any status"), *Job.Status.choices], required=False)
+    mode = forms.ChoiceField(choices=[("", "Live and test"), *Mode.choices], required=False)
+    since = DayField(label="Started from", required=False)
+    until = DayField(label="to", required=False)
+    # The last Job of the page before.
+    before = forms.DateTimeField(required=False, widget=forms.HiddenInput)
+    before_id = forms.UUIDField(required=False, widget=forms.HiddenInput)
+
+    def __init__(self, workspace: Workspace, data: Any) -> None:
+        super().__init__(data)
+        self.workspace = workspace
+        choice: Any = self.fields["workflow"]
+        choice.queryset = Workflow.objects.filter(workspace=workspace).order_by("slug")
+
+
+@dataclass
+class Found:
+    jobs: list[Job]
+    has_more: bool
+    # Nothing matched in full, so these only have the text somewhere in their session.
+    near: bool = False
+
+
+def listed_jobs(workspace: Workspace) -> QuerySet[Job]:
+    jobs = Job.objects.filter(workspace=workspace).defer("sealed_start")
+    # Not joined, which leaves the planner one table and one index to think about.
+    return jobs.prefetch_related("workflow").order_by("-created_at")
+
+
+def find_jobs(wanted: JobFilter, limit: int) -> Found:
+    """Newest first. `wanted` is valid."""
+    jobs, text = _filtered(wanted), wanted.cleaned_data["q"]
+    # A query for each way to match: joined by OR, they could use no index.
+    ways = _exact_matches(wanted.workspace, text) if text else [Q()]
+    places = {place for way in ways for place in _places(jobs.filter(way), limit + 1)}
+    near = bool(text) and not places
+    if near:
+        places = _places(_near_matches(wanted.workspace, jobs, text), limit + 1)
+    ids = [id for _, id in sorted(places, reverse=True)]
+    rows = listed_jobs(wanted.workspace).filter(id__in=ids[:limit]).order_by("-created_at", "-id")
+    return Found(list(rows), len(ids) > limit, near)
+
+
+def _places(jobs: QuerySet[Job], limit: int) -> set[tuple[datetime, UUID]]:
+    return set(jobs.order_by("-created_at", "-id").values_list("created_at", "id")[:limit])
+
+
+def _filtered(wanted: JobFilter) -> QuerySet[Job]:
+    values = wanted.cleaned_data
+    equal = {name: values[name] for name in ("workflow", "status", "mode") if values[name]}
+    jobs = Job.objects.filter(workspace=wanted.workspace, **equal)
+    if values["since"]:
+        jobs = jobs.filter(created_at__gte=_start_of(values["since"]))
+    if values["until"]:
+        jobs = jobs.filter(created_at__lt=_start_of(values["until"] + timedelta(days=1)))
+    if values["before"] and values["before_id"]:
+        jobs = jobs.filter(created_at__lte=values["before"])
+        jobs = jobs.exclude(created_at=values["before"], id__gte=values["before_id"])
+    return jobs
+
+
+def _start_of(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.get_current_timezone())
+
+
+def _exact_matches(workspace: Workspace, text: str) -> list[Q]:
+    addresses = {text, text.lower()}
+    waits = CommWaitPool.objects.filter(workspace=workspace)
+    messages = Message.objects.filter(workspace=workspace)
+    ways = [Q(session=text)]
+    owners = [
+        # The exclusion repeats the index's condition, which SQLite needs in order to use it.
+        waits.exclude(correlation_id="").filter(correlation_id=text).values("job_id"),
+        messages.filter(id=text).values("job_id"),
+        messages.filter(recipient__in=addresses).values("job_id"),
+        Recipient.objects.filter(address=text.lower()).values("wait__job_id"),
+    ]
+    with suppress(ValueError):
+        id = UUID(text)
+        ways.append(Q(id=id) | Q(tracking_id=id))
+        owners.append(waits.filter(id=id).values("job_id"))
+    return [*ways, *(Q(id__in=owner) for owner in owners)]
+
+
+def _near_matches(workspace: Workspace, jobs: QuerySet[Job], text: str) -> QuerySet[Job]:
+    """Sessions that hold the text, less those that are only their Job's random tracking id."""
+    jobs = jobs.filter(session__icontains=text).exclude(session__regex=_TRACKING_ID)
+    edge = created_at_of_nth(Job.objects.filter(workspace=workspace), NEAR_SEARCH_DEPTH)
+    return jobs.filter(created_at__gte=edge) if edge else jobs
+
+
+def created_at_of_nth(jobs: QuerySet[Job], nth: int) -> datetime | None:
+    """Counting from the newest. It bounds a query that would otherwise read them all."""
+    times = jobs.order_by("-created_at").values_list("created_at", flat=True)
+    return next(iter(times[nth - 1 : nth]), None)

@@ -1,0 +1,151 @@
+"""A Job's open waits: who was asked, what reached them, and what happens if nothing comes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from django.db.models import Q
+
+from approvals.models import SlackPost, Vote
+from ezflow.console.runs.data import readable, words
+from ezflow.console.runs.history import Note, note_of
+from ezflow.console.runs.selection import Selection, dotted
+from waits.events import facts
+from waits.events.interests import INTERESTS
+from waits.kinds import wait_kind
+from waits.models import CommWaitPool, Event, Message, Recipient
+from waits.people import PeopleWait
+from workflows.definition.values import Json
+from workflows.models import Job
+
+MAX_WAITS = 5
+MAX_IGNORED = 10
+_MAX_EVENTS_READ = 200
+
+
+@dataclass
+class Asked:
+    recipient: Recipient
+    # Blank unless they are asked by mail.
+    delivery: str
+    error: str
+    decision: str
+    comment: str
+
+
+@dataclass
+class Sent:
+    message: Message
+    # What its provider has reported, such as "delivered", each with its reason if it has one.
+    stages: dict[str, str]
+
+
+@dataclass
+class OpenWait:
+    wait: CommWaitPool
+    # Empty if it can't be decrypted.
+    data: dict[str, Json]
+    asked: list[Asked] = field(default_factory=list)
+    sent: list[Sent] = field(default_factory=list)
+    is_posted_in_slack: bool = False
+    ignored: list[Note] = field(default_factory=list)
+
+    @property
+    def item(self) -> str:
+        return dotted(self.wait.index)
+
+    @property
+    def silent(self) -> list[Asked]:
+        return [asked for asked in self.asked if asked.recipient.may_answer]
+
+    @property
+    def can_resend(self) -> bool:
+        asks_people = isinstance(wait_kind(self.wait.kind), PeopleWait)
+        return asks_people and bool(self.silent or self.data.get("panel", {}).get("open_to_all"))
+
+    @property
+    def takes_events(self) -> bool:
+        return self.wait.kind in INTERESTS
+
+    @property
+    def approvals(self) -> int:
+        return sum(asked.decision == "approve" for asked in self.asked)
+
+    @property
+    def message_ids(self) -> Collection[str]:
+        return {self.wait.correlation_id, *self.data.get("messages", ())} - {""}
+
+    @property
+    def at_deadline(self) -> str:
+        return at_deadline(self.wait)
+
+
+def at_deadline(wait: CommWaitPool) -> str:
+    """Reads on from "Then"."""
+    ending = readable(lambda: wait.data["atDeadline"])
+    if ending is None:
+        return "its timeout runs"
+    if "code" in ending:
+        return f"the step fails ({ending['code']})"
+    edges = wait.job.definition.graph_of(wait.node_id).outgoing[wait.node_id]
+    targets = dict.fromkeys(f"“{edge.target}”" for edge in edges if edge.label in ending["labels"])
+    return f"it goes on to {' and '.join(targets)}" if targets else "this branch ends"
+
+
+def open_waits_of(job: Job, selection: Selection) -> list[OpenWait]:
+    """The first few. Their number of queries is the same for one wait as for several."""
+    rows = CommWaitPool.objects.filter(selection.in_item, job=job, already_executed=False)
+    if selection.node:
+        rows = rows.filter(node_id=selection.node)
+    rows = rows.order_by("closes_at", "id").prefetch_related("recipients", "votes")
+    waits = [_open_wait(job, wait) for wait in rows[:MAX_WAITS]]
+    posts = SlackPost.objects.filter(question_id__in=[each.wait.id for each in waits])
+    posted = set(posts.values_list("question_id", flat=True))
+    for each in waits:
+        each.is_posted_in_slack = each.wait.id in posted
+    if listening := [wait for wait in waits if wait.takes_events]:
+        _add_messages(job, listening)
+        _add_ignored_events(job, listening)
+    return waits
+
+
+def _open_wait(job: Job, wait: CommWaitPool) -> OpenWait:
+    wait.job = job
+    votes = {vote.person: vote for vote in wait.votes.all()}
+    recipients = sorted(wait.recipients.all(), key=lambda each: (each.asked_at, str(each)))
+    asked = [_asked(wait, each, votes.get(str(each))) for each in recipients]
+    return OpenWait(wait, readable(lambda: wait.data, {}), asked)
+
+
+def _asked(wait: CommWaitPool, recipient: Recipient, vote: Vote | None) -> Asked:
+    voted = vote if recipient.answered_at else None
+    return Asked(
+        recipient,
+        delivery=recipient.delivery if wait.communication_type == "email" else "",
+        error=words(lambda: recipient.error),
+        decision=voted.decision if voted else "",
+        comment=words(lambda: voted and voted.comment),
+    )
+
+
+def _add_messages(job: Job, waits: list[OpenWait]) -> None:
+    ids = {id for wait in waits for id in wait.message_ids}
+    sent = {each.id: Sent(each, {}) for each in Message.objects.filter(job=job, id__in=ids)}
+    events = Event.objects.filter(job=job, correlation_id__in=sent).order_by("-id")
+    for event in reversed(events[:_MAX_EVENTS_READ]):
+        sent[event.correlation_id].stages[event.name] = _reason(event)
+    for wait in waits:
+        wait.sent = [sent[id] for id in sorted(wait.message_ids) if id in sent]
+
+
+def _reason(event: Event) -> str:
+    return words(lambda: facts.failure_reason(event) or facts.machine_reason(event))
+
+
+def _add_ignored_events(job: Job, waits: list[OpenWait]) -> None:
+    """Those that it turned down itself, and those that no wait of the Job wanted."""
+    theirs = Q(index__in={wait.wait.index for wait in waits}) | Q(node_id="")
+    entries = job.history.filter(theirs, kind="event").order_by("-id")[:_MAX_EVENTS_READ]
+    ignored = [note for note in map(note_of, entries) if note.is_ignored_event]
+    for wait in waits:
+        places = {(wait.wait.node_id, wait.wait.index), ("", ())}
+        wait.ignored = [n for n in ignored if (n.node_id, n.index) in places][:MAX_IGNORED]

@@ -1,0 +1,127 @@
+import re
+from datetime import timedelta
+
+import pytest
+
+from tests.console.conftest import words
+from tests.console.stories import BROKEN, CHOICE, ORDER, PAYMENT, REFUND
+from tests.support.mail import links_for, mails
+from waits.models import CommWaitPool, Event
+from workflows.engine.effects import Trouble
+
+OPERATOR = "operator@default.example"
+CALL = "nodes: [{id: pay, type: CALL, name: pay}]"
+
+
+def wait_of(run):
+    return CommWaitPool.objects.get(job_id=run.id)
+
+
+def actors(run, kind):
+    return [entry["actor"] for entry in run.history(kind)]
+
+
+@pytest.fixture
+def order(world):
+    return world.start(ORDER, REFUND)
+
+
+def test_cancelling_asks_first_and_says_who_did_it(operator, order):
+    assert "Cancel this Job?" in operator.read("job-cancel", order.id)
+    assert order.status == "WAITING"
+    assert f"Cancelled by {OPERATOR}" in words(operator.post("job-cancel", order.id))
+    assert order.status == "CANCELLED"
+
+
+def test_retrying_runs_the_failed_step_again(world, operator, partner):
+    partner.script["pay"] = [Trouble.PERMANENT]
+    run = world.start(CALL)
+    assert f"Retried by {OPERATOR}" in words(operator.post("job-retry", run.id))
+    world.work()
+    again = operator.post("job-retry", run.id)
+    assert (again.status_code, "is COMPLETED" in words(again)) == (409, True)
+
+
+def test_expiring_follows_the_timeout_edge_once(world, operator, order):
+    wait = wait_of(order)
+    assert "it goes on to “chase”" in operator.read("wait-expire", wait.id)
+    assert f"expired by {OPERATOR}" in words(operator.post("wait-expire", wait.id))
+    world.work()
+    assert order.steps["chase"] == "completed"
+    assert "already ended" in words(operator.post("wait-expire", wait.id))
+
+
+def test_extending_keeps_a_refused_value_in_the_form(operator, order):
+    wait = wait_of(order)
+    refused = operator.post("wait-extend", wait.id, when="P90D")
+    assert (refused.status_code, 'value="P90D"' in refused.text) == (400, True)
+    page = words(operator.post("wait-extend", wait.id, when="PT4H"))
+    assert wait_of(order).expires_at == wait.expires_at + timedelta(hours=4)
+    assert f"moved to 2027-01-06 13:00:00 UTC by {OPERATOR}" in page
+
+
+def test_resending_and_reassigning(world, operator, order):
+    wait, [first, _] = wait_of(order), links_for("dana@example.com")
+    operator.post("wait-resend", wait.id)
+    world.work()
+    assert len(mails("dana@example.com")) == 2
+    outsider = operator.post("wait-reassign", wait.id, absent="dana@example.com", to="x@else.org")
+    assert (outsider.status_code, "x@else.org" in words(outsider)) == (400, True)
+    page = operator.post("wait-reassign", wait.id, absent="dana@example.com", to="lee@example.com")
+    assert "Waiting for lee@example.com to approve" in words(page)
+    assert first.open().status_code == 404
+    assert actors(order, "wait_resent") == actors(order, "wait_reassigned") == [OPERATOR]
+
+
+def test_a_test_job_takes_events_from_the_console(world, operator):
+    one, two = (world.start(PAYMENT, {"invoice": "7"}, mode="test") for _ in range(2))
+    choice, live = world.start(CHOICE, mode="test"), world.start(PAYMENT, {"invoice": "7"})
+    bad = operator.post("wait-event", wait_of(one).id, event="paid", payload="{a: ")
+    assert (bad.status_code, "{a:" in bad.text) == (400, True)
+    operator.post("wait-event", wait_of(one).id, event="paid", payload='{"cents": 5}')
+    operator.post("job-event", choice.id, action="yes")
+    world.work()
+    assert one.output("ship") == {"got": {"cents": 5}}
+    assert (two.status, choice.status) == ("WAITING", "COMPLETED")
+    operator.post("job-event", two.id, event="paid", correlation_id="7")
+    world.work()
+    assert (two.status, live.status) == ("COMPLETED", "WAITING")
+    assert actors(one, "event")[0] == OPERATOR
+
+
+def test_a_live_job_takes_none(world, operator):
+    run = world.start(PAYMENT, {"invoice": "7"})
+    assert "/event/" not in operator.get("job", run.id).text
+    for page, id in (("job-event", run.id), ("wait-event", wait_of(run).id)):
+        assert operator.post(page, id, event="paid", correlation_id="7").status_code == 403
+    assert not Event.objects.exists()
+
+
+def confirmed_ids(response):
+    return re.search(r'name="jobs" value="(.*?)"', response.text)[1]
+
+
+def test_bulk_cancel_acts_on_what_it_showed(world, operator, order):
+    other, failed = world.start(ORDER, REFUND), world.start(BROKEN)
+    asked = operator.get("jobs-cancel", all="on")
+    assert re.search(r"Cancel 2 Jobs\?.*Left alone1 that is not unfinished", words(asked))
+    later = world.start(ORDER, REFUND)
+    assert "Cancelled 2 Jobs." in words(operator.post("jobs-cancel", jobs=confirmed_ids(asked)))
+    assert actors(order, "job_cancelled") == actors(other, "job_cancelled") == [OPERATOR]
+    assert (failed.status, later.status) == ("FAILED", "WAITING")
+
+
+def test_in_a_bulk_retry_one_refusal_holds_up_no_other(world, operator):
+    blocked, free, unchosen = (world.start(BROKEN, session=name) for name in "abc")
+    world.start(BROKEN, session="a", work=False)
+    asked = operator.get("jobs-retry", job=[blocked.id, free.id])
+    page = words(operator.post("jobs-retry", jobs=confirmed_ids(asked)))
+    assert "Retried 1 Job.1 Job refused. Session 'a' already has" in page
+    assert [run.status for run in (blocked, free, unchosen)] == ["FAILED", "RUNNING", "FAILED"]
+
+
+def test_a_bulk_action_needs_a_choice(operator, order):
+    assert "Choose at least one unfinished Job." in operator.read("jobs-cancel")
+    assert operator.post("jobs-cancel").status_code == 400
+    assert operator.post("jobs-cancel", jobs="1042").status_code == 400
+    assert order.status == "WAITING"

@@ -1,0 +1,123 @@
+"""The overview and run history."""
+
+import html
+import re
+
+import pytest
+
+from tests.console.conftest import url, words
+from tests.console.stories import BROKEN, ORDER, PAYMENT, REFUND
+from tests.events.conftest import channel  # noqa: F401
+from waits.models import CommWaitPool
+from workflows.catalog import drain_workflow, enable_workflow
+from workflows.engine.sweep import sweep
+
+
+def found(console, **query):
+    return [job.id for job in console.get("jobs", **query).context["found"].jobs]
+
+
+def test_one_box_finds_a_job_by_whatever_is_known_of_it(world, operator, channel):  # noqa: F811
+    order = world.start(ORDER, REFUND, session="order-1042")
+    payment = world.start(PAYMENT, {"invoice": "INV-7"})
+    mailed = world.start("nodes: [{id: mail, type: MAIL}]")
+    clues = {
+        order: [order.id, order.job.tracking_id, " order-1042 ", "1042", "Dana@Example.com"],
+        payment: ["INV-7", CommWaitPool.objects.get(job_id=payment.id).id],
+        mailed: ["kim@example.org", channel.message(mailed, "mail").id],
+    }
+    for run, texts in clues.items():
+        assert [found(operator, q=text) for text in texts] == [[run.id]] * len(texts)
+    assert found(operator, q="-") == [order.id]
+    assert found(operator, q="%") == found(operator, q="1042", status="FAILED") == []
+
+
+def test_filters_combine(world, operator):
+    monday = world.start(BROKEN)
+    world.skip(days=1)
+    waiting = world.start(ORDER, REFUND)
+    world.skip(hours=1)
+    trial = world.start(BROKEN, mode="test")
+    assert found(operator) == [trial.id, waiting.id, monday.id]
+    assert found(operator, workflow="order") == found(operator, status="WAITING") == [waiting.id]
+    assert found(operator, status="FAILED", mode="live") == [monday.id]
+    assert found(operator, until="2027-01-04") == [monday.id]
+    assert found(operator, since="2027-01-05", workflow="broken") == [trial.id]
+
+
+def test_pages_miss_no_job_of_the_same_instant(world, operator):
+    workflow = world.save(BROKEN)
+    started = {world.start(workflow, work=False).id for _ in range(60)}
+    first = operator.get("jobs", status="QUEUED")
+    older = html.unescape(re.search(r'rel="next" href="(.*?)"', first.text)[1])
+    second = operator.client.get(url(world.workspace, "jobs") + older)
+    listed = [job.id for page in (first, second) for job in page.context["found"].jobs]
+    assert (len(listed), set(listed)) == (60, started)
+    assert 'rel="next"' not in second.text
+
+
+@pytest.mark.parametrize(
+    "query",
+    [{"q": "a\0b"}, {"workflow": "none"}, {"until": "9999-12-31"}, {"before": "soon"}],
+)
+def test_a_bad_filter_is_named(operator, query):
+    response = operator.get("jobs", **query)
+    assert (response.status_code, 'role="alert"' in response.text) == (400, True)
+
+
+def test_the_overview_counts_jobs_in_the_hour_that_they_started(world, operator):
+    world.start(BROKEN)
+    world.skip(days=2)
+    world.start(BROKEN)
+    world.start(BROKEN, mode="test")
+    world.skip(hours=2)
+    world.start(ORDER, REFUND)
+    day = operator.get("overview").context["activity"]
+    assert {bar.label: bar.counts for bar in day.bars if bar.counts} == {
+        "09:00": {"FAILED": 1},
+        "11:00": {"WAITING": 1},
+    }
+    assert operator.get("overview", period="week").context["activity"].totals["FAILED"] == 2
+    assert operator.get("overview", mode="test").context["activity"].totals["WAITING"] == 0
+
+
+def test_the_chart_says_where_it_stopped_counting(world, operator, monkeypatch):
+    monkeypatch.setattr("ezflow.console.runs.activity.MAX_COUNTED", 2)
+    for _ in range(3):
+        world.start(BROKEN)
+        world.skip(minutes=1)
+    page = operator.get("overview")
+    assert page.context["activity"].totals["FAILED"] == 2
+    assert "those since 2027-01-04 09:01:00 UTC" in words(page)
+
+
+def test_the_overview_lists_old_waits_and_near_deadlines(world, operator):
+    order = world.start(ORDER, REFUND)
+    world.start(PAYMENT, {"invoice": "expires"})
+    world.skip(hours=6)
+    payment = world.start(PAYMENT, {"invoice": "7"})
+    page = operator.get("overview").context
+    assert [wait.job_id for wait in page["oldest"]] == [order.id, payment.id]
+    assert [wait.job_id for wait in page["closing"]] == [payment.id]
+
+
+def test_a_clean_up_shows_when_it_cannot_start_and_when_it_fails(world, operator):
+    undo = world.save("{slug: undo, nodes: [{id: stop, type: FAIL, message: Not revoked}]}")
+    workflow = world.save(f"{BROKEN}onAbort: undo")
+    drain_workflow(undo)
+    run = world.start(workflow)
+    assert "“undo” can't start: workflow draining." in operator.read("overview")
+    enable_workflow(undo)
+    world.skip(minutes=2)
+    assert re.search("Clean-up failed.*Not revoked", operator.read("overview"))
+    assert "Its clean-up ran as a Job of “undo”" in operator.read("job", run.id)
+
+
+def test_the_overview_says_when_the_engine_is_behind(world, operator):
+    sweep()
+    assert set(operator.get("overview").context["health"].values()) == {"ok"}
+    world.start(BROKEN, work=False)
+    world.skip(minutes=5, work=False)
+    page = operator.read("overview")
+    assert "The last sweep was 300 s ago" in page
+    assert "Work has been due for 5 min" in page
