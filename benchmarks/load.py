@@ -1,0 +1,48 @@
+"""The load: a few keep-alive HTTP clients, light enough to leave the cores to the servers."""
+
+import asyncio
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+CLIENTS = 8
+
+# A path, and the JSON to POST to it.
+Post: TypeAlias = tuple[str, Any]
+
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+
+
+def encode(posts: Sequence[Post], key: str) -> list[bytes]:
+    """Done before the clock starts."""
+    bodies = [(path, json.dumps(data).encode()) for path, data in posts]
+    return [
+        f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {key}\r\n"
+        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+        + body
+        for path, body in bodies
+    ]
+
+
+def send(requests: Sequence[bytes], ports: Sequence[int]) -> None:
+    """Each client takes the next request when it has its answer. Any refusal ends the run."""
+
+    async def everyone() -> None:
+        queue = iter(requests)
+        clients = range(min(CLIENTS, len(requests)))
+        await asyncio.gather(*(_client(queue, ports[n % len(ports)]) for n in clients))
+
+    asyncio.run(everyone())
+
+
+async def _client(queue: Iterator[bytes], port: int) -> None:
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    for request in queue:
+        writer.write(request)
+        head = await reader.readuntil(b"\r\n\r\n")
+        length = _LENGTH.search(head)
+        if head[9:10] != b"2" or length is None:
+            raise SystemExit(f"Refused: {head!r} {await reader.read(1000)!r}")
+        await reader.readexactly(int(length[1]))
+    writer.close()
