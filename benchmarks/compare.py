@@ -69,7 +69,9 @@ def lone_timers(engine: EzFlow, count: int) -> list[float]:
     moments, due, jobs = random.Random(0), time.time() + 5, []
     for _ in range(count):
         due += moments.uniform(0.15, 0.35)
-        body = {"input": {"order": "lone", "time": datetime.fromtimestamp(due).astimezone().isoformat()}}
+        body = {
+            "input": {"order": "lone", "time": datetime.fromtimestamp(due).astimezone().isoformat()}
+        }
         path = engine.start_path.format("lone")
         jobs.append((engine.stack.request("POST", path, key=engine.key, data=body).json(), due))
     time.sleep(due + SETTLE - time.time())

@@ -64,7 +64,9 @@ class Engine:
     def events(self, orders: Sequence[str], batch: int = 1) -> list[bytes]:
         events = [{"event": "paid", "correlationId": o, "payload": {"ok": True}} for o in orders]
         lists = [events[first : first + batch] for first in range(0, len(events), batch)]
-        return load.encode([(self.events_path, e) for e in (lists if batch > 1 else events)], self.key)
+        return load.encode(
+            [(self.events_path, e) for e in (lists if batch > 1 else events)], self.key
+        )
 
     def count(self, query: str) -> int:
         [(number,)] = self.database.execute(query)

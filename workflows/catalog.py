@@ -15,6 +15,9 @@ from workflows.errors import InvalidError, NotFoundError
 from workflows.models import Workflow, WorkflowVersion
 from workflows.workspaces.models import Workspace
 
+# Written out, since every start runs it and the ORM takes longer to build it than to run it.
+_BY_SLUG = f"SELECT * FROM {Workflow._meta.db_table} WHERE workspace_id = %s AND slug = %s"
+
 
 class Saved(NamedTuple):
     workflow: Workflow
@@ -26,7 +29,7 @@ class Saved(NamedTuple):
 
 def get_workflow(workspace: Workspace, slug: str) -> Workflow:
     if is_plain_text(slug):
-        for workflow in Workflow.objects.filter(workspace=workspace, slug=slug):
+        for workflow in Workflow.objects.raw(_BY_SLUG, [workspace.id, slug]):
             workflow.workspace = workspace
             return workflow
     raise NotFoundError("workflow_not_found", f"There is no workflow {slug[:80]!r}.")

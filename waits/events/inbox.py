@@ -13,6 +13,7 @@ from waits.events.topics import digest, keyed_topic
 from waits.models import CommWaitPool, Event, Message
 from waits.nodes.messages import MESSAGE_ID, STAGES
 from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
+from workflows.engine.bulk import insert_rows
 from workflows.engine.jobs import checked_key, job_of_session
 from workflows.engine.nudges import nudge
 from workflows.errors import EzFlowError, InvalidError, NotFoundError
@@ -87,7 +88,7 @@ def receive(
     if rows:
         if metered:
             spend(workspace, len(rows))
-        Event.objects.bulk_create(rows, ignore_conflicts=True, batch_size=1000)
+        insert_rows(rows, or_skip=True)
         nudge(EVENTS)
     return Received(len(rows), len(events) - len(rows))
 

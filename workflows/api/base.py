@@ -18,8 +18,8 @@ from workflows.api.problems import HttpError, problem_response
 from workflows.api.reading import decode_text, parse_json, read_body
 from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, to_json
 from workflows.errors import ForbiddenError, InvalidError
-from workflows.workspaces.keys import authenticate
-from workflows.workspaces.models import ApiKey, Mode, Workspace
+from workflows.workspaces.keys import Caller, authenticate
+from workflows.workspaces.models import Mode, Workspace
 
 
 class JsonRenderer(BaseRenderer):
@@ -37,7 +37,7 @@ class AlwaysJson(DefaultContentNegotiation):
 
 
 class KeyAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[None, ApiKey]:
+    def authenticate(self, request: Request) -> tuple[None, Caller]:
         scheme, _, text = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
         if scheme.lower() != "bearer":
             raise HttpError(

@@ -1,28 +1,111 @@
-"""Updating many rows, each to its own values."""
+"""Writing many rows in one statement.
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+The ORM prepares each value on its own, which costs more than the rest of a turn. PostgreSQL is
+handed a batch as one JSON document instead.
+"""
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+from django.db import connection, models
+from pydantic_core import to_json
+
+from workflows.models import IndexField
+
+_ROWS_A_STATEMENT = 500
+
+_Field: TypeAlias = "models.Field[Any, Any]"
+
+
+def insert_rows(
+    rows: Sequence[models.Model], *, or_update: Sequence[str] = (), or_skip: bool = False
+) -> None:
+    """Rows of one model. One that is there already may have some fields set, or be skipped."""
+    if not rows:
+        return
+    model = type(rows[0])
+    if connection.vendor != "postgresql":
+        model._default_manager.bulk_create(
+            rows,
+            batch_size=_ROWS_A_STATEMENT,
+            ignore_conflicts=or_skip,
+            update_conflicts=bool(or_update),
+            unique_fields=["id"] if or_update else None,
+            update_fields=or_update,
+        )
+        return
+    fields, sql = _insert_statement(model, tuple(or_update), or_skip)
+    _execute(model, sql, [{f.attname: f.pre_save(row, True) for f in fields} for row in rows])
+    for row in rows:
+        row._state.adding, row._state.db = False, connection.alias
 
 
 def update_rows(model: type[models.Model], rows: Sequence[Mapping[str, Any]]) -> None:
-    """Each row holds `id` and the same fields to set.
-
-    `bulk_update` builds a CASE for each field and row, which costs more than the rest of a turn.
-    """
-    connection = connections[DEFAULT_DB_ALIAS]
-    quote = connection.ops.quote_name
-    by_name = {field.attname: field for field in model._meta.concrete_fields}
-    fields = [by_name[name] for name in rows[0] if name != "id"]
-    assignments = ", ".join(f"{quote(str(field.column))} = %s" for field in fields)
-    sql = f"UPDATE {quote(model._meta.db_table)} SET {assignments} WHERE id = %s"
-    values = [
-        [
-            field.get_db_prep_save(row[field.attname], connection)
-            for field in (*fields, by_name["id"])
-        ]
-        for row in rows
-    ]
+    """Each row holds `id` and the same fields to set."""
+    table, names = _quote(model._meta.db_table), [name for name in rows[0] if name != "id"]
+    if connection.vendor == "postgresql":
+        source = f"{_records(model)} new WHERE {table}.id = new.id"
+        sql = f"UPDATE {table} SET {_assignments(names, 'new')} FROM {source}"
+        _execute(model, sql, [dict(row) for row in rows])
+        return
+    fields = [_fields(model)[name] for name in (*names, "id")]
+    assignments = ", ".join(f"{_quote(name)} = %s" for name in names)
+    values = [[f.get_db_prep_save(row[f.attname], connection) for f in fields] for row in rows]
     with connection.cursor() as cursor:
-        cursor.executemany(sql, values)
+        cursor.executemany(f"UPDATE {table} SET {assignments} WHERE id = %s", values)
+
+
+def _execute(model: type[models.Model], sql: str, rows: list[dict[str, Any]]) -> None:
+    for name, convert in _conversions(model):
+        for row in rows if name in rows[0] else ():
+            if row[name] is not None:
+                row[name] = convert(row[name])
+    with connection.cursor() as cursor:
+        for first in range(0, len(rows), _ROWS_A_STATEMENT):
+            cursor.execute(sql, [to_json(rows[first : first + _ROWS_A_STATEMENT]).decode()])
+
+
+@cache
+def _insert_statement(
+    model: type[models.Model], or_update: tuple[str, ...], or_skip: bool
+) -> tuple[list[_Field], str]:
+    fields = [field for field in _fields(model).values() if field is not model._meta.auto_field]
+    columns = ", ".join(_quote(field.attname) for field in fields)
+    sql = f"INSERT INTO {_quote(model._meta.db_table)} ({columns})"
+    sql += f" SELECT {columns} FROM {_records(model)}"
+    if or_update:
+        sql += f" ON CONFLICT (id) DO UPDATE SET {_assignments(or_update, 'excluded')}"
+    return fields, f"{sql} ON CONFLICT DO NOTHING" if or_skip else sql
+
+
+@cache
+def _fields(model: type[models.Model]) -> dict[str, _Field]:
+    """By attribute name, which is also the column's."""
+    return {field.attname: field for field in model._meta.concrete_fields}
+
+
+@cache
+def _conversions(model: type[models.Model]) -> list[tuple[str, Callable[[Any], str]]]:
+    """For the values whose JSON is not the text that PostgreSQL takes."""
+
+    def each() -> Iterator[tuple[str, Callable[[Any], str]]]:
+        for name, field in _fields(model).items():
+            if isinstance(field, models.BinaryField):
+                yield name, lambda value: "\\x" + value.hex()
+            elif isinstance(field, IndexField):
+                yield name, field.get_prep_value
+
+    return list(each())
+
+
+def _records(model: type[models.Model]) -> str:
+    return f"json_populate_recordset(NULL::{_quote(model._meta.db_table)}, %s)"
+
+
+def _assignments(names: Sequence[str], source: str) -> str:
+    return ", ".join(f"{_quote(name)} = {source}.{_quote(name)}" for name in names)
+
+
+def _quote(name: str) -> str:
+    return f'"{name}"'

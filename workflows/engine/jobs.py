@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from workflows.catalog import get_workflow
 from workflows.definition.values import Json, checked_json, is_plain_text
+from workflows.engine.bulk import insert_rows
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import TURNS, nudge
 from workflows.engine.stopping import fail_disabled, finish
@@ -58,7 +59,7 @@ def start_job(
     spend(workspace)
     try:
         with transaction.atomic() if connection.in_atomic_block else nullcontext():
-            job.save(force_insert=True)
+            insert_rows([job])
     except IntegrityError:
         if earlier := _repeated(job):
             return Started(earlier, created=False)

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from workflows.definition.outcomes import Call, Ending
 from workflows.definition.values import Json
-from workflows.engine.bulk import update_rows
+from workflows.engine.bulk import insert_rows, update_rows
 from workflows.engine.nudges import EFFECTS, TURNS, nudge
 from workflows.engine.records import StepRecord
 from workflows.engine.state import Index
@@ -140,17 +140,11 @@ class Ledger:
     def flush(self) -> None:
         """Write what is buffered. Call it before a query that must see those writes."""
         inserts, self._inserts = self._inserts, defaultdict(list)
-        for model, rows in inserts.items():
-            model._default_manager.bulk_create(rows, batch_size=1000)
+        for rows in inserts.values():
+            insert_rows(rows)
         puts, self._puts = self._puts, {}
-        for (model, fields), by_id in puts.items():
-            model._default_manager.bulk_create(
-                by_id.values(),
-                batch_size=1000,
-                update_conflicts=True,
-                unique_fields=["id"],
-                update_fields=fields,
-            )
+        for (_, fields), by_id in puts.items():
+            insert_rows(list(by_id.values()), or_update=fields)
         alike = defaultdict(list)
         for (model, _), values in self._updates.items():
             alike[model, frozenset(values)].append(values)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from uuid import UUID
 
+from workflows.engine.bulk import insert_rows
 from workflows.engine.state import State
 from workflows.errors import UnreadableError
 from workflows.models import Job, ResumeWorkflowSnapshot
@@ -35,9 +36,4 @@ def save_states(states: Iterable[tuple[Job, State]], now: datetime) -> None:
         )
         for job, state in states
     ]
-    ResumeWorkflowSnapshot.objects.bulk_create(
-        rows,
-        update_conflicts=True,
-        unique_fields=["id"],
-        update_fields=["sealed_state", "saved_at"],
-    )
+    insert_rows(rows, or_update=["sealed_state", "saved_at"])

@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from workflows.engine.advance import advance, first_state
+from workflows.engine.bulk import insert_rows
 from workflows.engine.cancellations import cancel_requested
 from workflows.engine.chores import BATCH
 from workflows.engine.faults import pause_after, report
@@ -116,12 +117,9 @@ def _write(ledger: Ledger, moved: list[tuple[Job, State, Writes]]) -> None:
     taken_in = [step_id for _, _, writes in moved for step_id in writes.taken_in]
     Step.objects.filter(id__in=taken_in).update(pending=False)
     # A step's row is there already when a retry runs it again.
-    Step.objects.bulk_create(
+    insert_rows(
         [ledger.step_row(job, step) for job, _, writes in moved for step in writes.begun.values()],
-        batch_size=1000,
-        update_conflicts=True,
-        unique_fields=["id"],
-        update_fields=_RERUN_FIELDS,
+        or_update=_RERUN_FIELDS,
     )
     save_states([(job, state) for job, state, writes in moved if not writes.completed], ledger.now)
     for job, state, writes in moved:

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -9,6 +10,18 @@ from workflows.errors import InvalidError, NotFoundError
 from workflows.workspaces.models import ApiKey, Mode, Workspace
 
 _PREFIX_LENGTH = len("ez_live_") + 8
+# Written out, since every call runs it and the ORM takes longer to build it than to run it.
+_BY_DIGEST = (
+    f"SELECT w.*, k.mode AS key_mode FROM {Workspace._meta.db_table} w"
+    f" JOIN {ApiKey._meta.db_table} k ON k.workspace_id = w.id"
+    " WHERE k.digest = %s AND k.revoked_at IS NULL"
+)
+
+
+class Caller(NamedTuple):
+    workspace: Workspace
+    mode: str
+    prefix: str
 
 
 def new_key(workspace: Workspace, mode: str) -> str:
@@ -37,12 +50,11 @@ def revoke_key(workspace: Workspace, key_or_prefix: str) -> ApiKey:
     return key
 
 
-def authenticate(key: str) -> ApiKey | None:
-    """The key's row with its workspace loaded, unless it is unknown or revoked."""
-    try:
-        return ApiKey.objects.select_related("workspace").get(digest=_digest(key), revoked_at=None)
-    except ApiKey.DoesNotExist:
-        return None
+def authenticate(key: str) -> Caller | None:
+    """None if the key is unknown or revoked."""
+    for workspace in Workspace.objects.raw(_BY_DIGEST, [_digest(key)]):
+        return Caller(workspace, vars(workspace)["key_mode"], key[:_PREFIX_LENGTH])
+    return None
 
 
 def _digest(key: str) -> str:
