@@ -23,6 +23,10 @@ _SHIFT = 2.0
 _LOOK_AGAIN = timedelta(milliseconds=50)
 # Overrides a host's time limit for tasks, which would kill every effect that is running.
 _NO_LIMIT = 365 * 24 * 3600
+# SQLite has one writer and no queue: the others try every 0.1 s. A drain that never let go for
+# that long would shut out starts and answers until they timed out.
+_SQLITE_STRETCH = 0.4
+_SQLITE_REST = 0.11
 
 chores: dict[str, "Chore"] = {}
 
@@ -61,7 +65,8 @@ class Chore:
                 self._draining.release()
 
     def shift(self) -> None:
-        ends = time.monotonic() + _SHIFT
+        rested_at = time.monotonic()
+        ends = rested_at + _SHIFT
         while True:
             self._asked.clear()
             done = self.work()
@@ -71,7 +76,10 @@ class Chore:
                 return
             if done <= 1 and not self._asked.is_set():
                 break
-            if 1 < done < BATCH:
+            if connection.vendor == "sqlite" and time.monotonic() - rested_at > _SQLITE_STRETCH:
+                time.sleep(_SQLITE_REST)
+                rested_at = time.monotonic()
+            elif 1 < done < BATCH:
                 time.sleep(_LINGER)
         self.schedule(timezone.now() + _LOOK_AGAIN if done == 0 else None)
 

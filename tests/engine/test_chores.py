@@ -1,0 +1,33 @@
+import threading
+import time
+
+import pytest
+from django.db import connections, transaction
+from django.utils import timezone
+
+from workflows.engine.chores import BATCH, Chore
+from workflows.models import Heartbeat, Job
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_backlog_lets_other_writers_in():
+    busy, written = threading.Event(), threading.Event()
+
+    def work():
+        with transaction.atomic():
+            busy.set()
+            time.sleep(0.1)
+        return 0 if written.is_set() else BATCH
+
+    def write():
+        busy.wait()
+        Heartbeat.objects.create(name="an answer", at=timezone.now())
+        written.set()
+        connections.close_all()
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    Chore("backlog", Job.objects.all(), work).shift()
+    got_in = written.is_set()
+    writer.join()
+    assert got_in
