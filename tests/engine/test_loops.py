@@ -3,7 +3,7 @@ import pytest
 from waits.deadlines import expire_now
 from waits.models import CommWaitPool
 from workflows.definition.checks import DefinitionError
-from workflows.engine import advance
+from workflows.engine import advance, turns
 from workflows.engine.effects import Trouble
 from workflows.engine.jobs import cancel_job
 from workflows.engine.retrying import retry_job
@@ -197,3 +197,16 @@ def test_a_job_stops_at_the_limit_on_steps_whatever_would_catch_a_failure(world,
     monkeypatch.setattr(advance, "MAX_STEPS", 5)
     run = world.start(loop(DOUBLE, options="onItemError: continue"), {"items": [1] * 9})
     assert (run.error["code"], len(run.steps)) == ("too_many_steps", 5)
+
+
+def test_many_long_loops_hold_up_no_other_workflow(world, monkeypatch):
+    monkeypatch.setattr(turns, "_SECONDS_A_BATCH", 0)
+    body = [{"id": "copy", "type": "SET", "values": {"n": "{{ item }}"}}]
+    loop = {"id": "each", "type": "FOR_EACH", "items": "{{ input }}", "nodes": body}
+    long = world.save({"slug": "long", "nodes": [loop]})
+    for _ in range(5):
+        world.start(long, list(range(1000)), work=False)
+    world.skip(seconds=1, work=False)
+    short = world.start("nodes: [{id: a, type: SET, values: {n: 1}}]", work=False)
+    turns.take_turns()
+    assert short.status == "COMPLETED"

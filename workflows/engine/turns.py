@@ -36,7 +36,17 @@ _RERUN_FIELDS = [f.name for f in Step._meta.concrete_fields if f.name not in ("i
 
 
 def take_turns() -> int:
-    return work_on_batch(Job.objects.filter(due_at__lte=timezone.now()).order_by("due_at"), _turn)
+    """A batch. If long Jobs filled it, the workflows that wait behind theirs get a batch too."""
+    long_running: set[UUID] = set()
+    taken = 0
+    while True:
+        known = len(long_running)
+        due = Job.objects.filter(due_at__lte=timezone.now()).exclude(workflow_id__in=long_running)
+        taken += work_on_batch(
+            due.order_by("due_at"), lambda ledger: long_running.update(_turn(ledger))
+        )
+        if len(long_running) == known:
+            return taken
 
 
 def work_on_batch(jobs: QuerySet[Job], work: Callable[[Ledger], None]) -> int:
@@ -74,7 +84,8 @@ def _back_off(job_id: UUID, error: Exception) -> None:
             ledger.change(job, failed_turns=failures, due_at=ledger.now + pause_after(failures))
 
 
-def _turn(ledger: Ledger) -> None:
+def _turn(ledger: Ledger) -> set[UUID]:
+    """Returns the workflows of the Jobs that have more to do at once."""
     fail_disabled(ledger)
     cancel_requested(ledger)
     wait_store().before_turn(ledger, [job for job in ledger.jobs.values() if job.is_live])
@@ -90,6 +101,7 @@ def _turn(ledger: Ledger) -> None:
         if time.monotonic() > ends:
             break
     _write(ledger, moved)
+    return {job.workflow_id for job, _, _ in moved if job.due_at}
 
 
 def _settled(jobs: Collection[Job]) -> dict[UUID, list[StepRecord]]:
