@@ -1,13 +1,16 @@
 """WAIT_FOR_APPROVAL once it waits: the mail, and the two links in it."""
 
+from django.urls import reverse
+
+from approvals.answers import Answer, inputs_for, read_answer, receipt_for, request_for
 from approvals.kinds import VotingWait, panel_of, reserves_to_come
 from approvals.models import Decision, Vote
 from approvals.nodes.approval import APPROVAL, WaitForApproval
-from approvals.voting import MAX_COMMENT_LENGTH, cast_vote, clean_comment
+from approvals.voting import cast_vote
 from waits.ending import answering
 from waits.kinds import register_wait_kind
 from waits.links.asking import AskingWait, Button
-from waits.links.kinds import Page, register_link_kind
+from waits.links.kinds import Holder, Page, register_link_kind
 from waits.links.recipients import RecipientLink
 from waits.models import CommWaitPool, Link, Recipient
 from workflows.definition.values import Json, format_time
@@ -19,6 +22,14 @@ class ApprovalWait(VotingWait, AskingWait):
     asks = "asks for your approval"
     buttons = (Button("Approve", Decision.APPROVE), Button("Reject", Decision.REJECT))
 
+    def notes(self, wait: CommWaitPool) -> list[str]:
+        quorum = panel_of(wait).quorum
+        notes = {
+            f"{quorum} people must approve. One rejection ends it.": quorum > 1,
+            "There are more details on the page.": wait.data["details"],
+        }
+        return [note for note, applies in notes.items() if applies]
+
     def answers_needed(self, wait: CommWaitPool) -> int:
         return panel_of(wait).quorum - len(reserves_to_come(wait, wait.recipients.all()))
 
@@ -29,28 +40,38 @@ class ApprovalWait(VotingWait, AskingWait):
             respondent=vote.person,
             comment=vote.comment,
             decidedAt=format_time(vote.decided_at),
+            **({"fields": vote.fields} if vote.fields else {}),
         )
 
 
 class ApprovalLink(RecipientLink):
     template = "ezflow/approvals/decide.html"
 
-    def page(self, link: Link, target: Recipient) -> Page:
-        page = super().page(link, target)
-        return Page(page.template, page.context | {"comment_limit": f"{MAX_COMMENT_LENGTH:,}"})
+    def holder(self, link: Link, target: Recipient) -> Holder | None:
+        if not target.wait.data["requireLogin"]:
+            return None
+        return Holder(target.address, reverse("ezflow-inbox-request", args=[target.wait_id]))
 
-    def read(self, link: Link, target: Recipient, body: Json) -> str:
+    def page(self, link: Link, target: Recipient) -> Page:
+        return self.page_after_refusal(link, target, None, ())
+
+    def page_after_refusal(self, link: Link, target: Recipient, typed: Json, errors: Json) -> Page:
+        inputs = inputs_for(target.wait, typed, errors) if link.action == Decision.APPROVE else []
+        return Page(self.template, request_for(target) | {"action": link.action, "inputs": inputs})
+
+    def read(self, link: Link, target: Recipient, body: Json) -> Answer:
         if not isinstance(body, dict):
             raise InvalidError("invalid_body", 'Send a form or a JSON object, with "comment".')
         # The link decides. A program that says otherwise has picked the wrong one.
         if body.get("decision", link.action) != link.action:
             raise InvalidError("wrong_link", f"This link can only {link.action}.")
-        return clean_comment(body.get("comment"))
+        return read_answer(target.wait, Decision(link.action), body)
 
-    def act(self, link: Link, target: Recipient, answer: str) -> Page:
-        receipt = self.receipt(link, target, comment=answer)
+    def act(self, link: Link, target: Recipient, answer: Answer) -> Page:
+        decision = Decision(link.action)
+        receipt = Page(self.template, receipt_for(target, decision, answer))
         with answering(target.wait) as (ledger, wait):
-            cast_vote(ledger, wait, target.person, Decision(link.action), "link", answer)
+            cast_vote(ledger, wait, target.person, decision, "link", answer.comment, answer.fields)
         return receipt
 
 

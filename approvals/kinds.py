@@ -28,6 +28,14 @@ class VotingWait(PeopleWait):
         """The step's output, from the vote that settled it. `decisions` is added to it."""
         raise NotImplementedError
 
+    def shown(self, wait: CommWaitPool) -> dict[str, Json]:
+        """The question as people read it, for the inbox and the decision record."""
+        data = wait.data
+        return {
+            "message": data["message"],
+            **{key: data.get(key, []) for key in ("details", "fields")},
+        }
+
     def voted(self, ledger: Ledger, wait: CommWaitPool, votes: Sequence[Vote]) -> None:
         """The last of `votes` was just cast, and the wait goes on."""
 

@@ -29,6 +29,9 @@ class Vote(models.Model):
     decided_at = models.DateTimeField()
     sealed_comment = SealedField()
     comment = opened(sealed_comment)
+    # The values of the form, if the approval has one.
+    sealed_fields = SealedField()
+    fields = opened(sealed_fields)
 
     class Meta:
         constraints = [models.UniqueConstraint("wait", "person", name="ezflow_vote_one_a_person")]

@@ -43,6 +43,7 @@ def cast_vote(
     decision: Decision,
     route: str,
     comment: str = "",
+    fields: dict[str, Json] | None = None,
 ) -> Vote:
     """Call it under `answering`. `NoSayError` says why `person` may not vote."""
     comment, seat = clean_comment(comment), _seat(ledger, wait, person)
@@ -58,9 +59,11 @@ def cast_vote(
         decided_at=ledger.now,
     )
     vote.comment, vote.name = comment, person.name or _name_on_panel(wait, person)
+    vote.fields = fields or None
     vote.save(force_insert=True)
     detail = {"decision": decision.value, "comment": comment, "route": route}
-    ledger.note(wait.job, "vote_cast", wait, actor=vote.person, **detail)
+    filled = {"fields": fields} if fields else {}
+    ledger.note(wait.job, "vote_cast", wait, actor=vote.person, **detail, **filled)
     _count(ledger, wait, [*earlier, vote])
     return vote
 

@@ -9,7 +9,12 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.shortcuts import redirect
 
-from workflows.workspaces.access import may_administer
+from workflows.workspaces.access import may_administer, workspaces_of
+from workflows.workspaces.models import Role
+
+
+def _is_member(user: Any) -> bool:
+    return workspaces_of(user, Role.values).exists()
 
 
 class MemberLoginForm(AdminAuthenticationForm):
@@ -19,8 +24,8 @@ class MemberLoginForm(AdminAuthenticationForm):
     }
 
     def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
-        if not may_administer(user):
-            raise ValidationError("These pages are for a workspace's owners and operators.")
+        if not (may_administer(user) or _is_member(user)):
+            raise ValidationError("These pages are for a workspace's members.")
 
 
 class MemberSite(admin.AdminSite):
@@ -31,6 +36,16 @@ class MemberSite(admin.AdminSite):
 
     def has_permission(self, request: HttpRequest) -> bool:
         return may_administer(request.user)
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        """Every page here sends an approver this way, and their place is the inbox."""
+        if (
+            request.method == "GET"
+            and not may_administer(request.user)
+            and _is_member(request.user)
+        ):
+            return redirect("ezflow-inbox")
+        return super().login(request, extra_context)
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
         """The console is the front page. Django's own lists the accounts, for a superuser."""

@@ -11,5 +11,6 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("", include("workflows.urls")),
     path("", include("waits.api")),
     path("", include("waits.urls")),
+    path("", include("approvals.urls")),
     unknown_api_path,
 ]

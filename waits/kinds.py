@@ -48,3 +48,7 @@ def register_wait_kind(name: str, kind: WaitKind) -> None:
 
 def wait_kind(name: str) -> WaitKind:
     return _kinds[name]
+
+
+def names_of_kinds(base: type[WaitKind]) -> list[str]:
+    return [name for name, kind in _kinds.items() if isinstance(kind, base)]

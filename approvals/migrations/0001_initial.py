@@ -97,6 +97,7 @@ class Migration(migrations.Migration):
                 ("route", models.CharField(max_length=16)),
                 ("decided_at", models.DateTimeField()),
                 ("sealed_comment", workflows.sealing.SealedField(null=True)),
+                ("sealed_fields", workflows.sealing.SealedField(null=True)),
                 (
                     "wait",
                     models.ForeignKey(

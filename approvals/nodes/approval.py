@@ -1,17 +1,23 @@
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from approvals.nodes.base import MAX_EXCLUDED, ApprovalNode, Escalation
+from approvals.nodes.form import FormFields, detail_rows
 from waits.nodes.asking import Addresses, AskingNode, require_mailable
-from workflows.definition.fields import Address, ListOf, Templated
-from workflows.definition.node import StepRun
+from workflows.definition.fields import Address, ListOf, Templated, TemplatedJson, is_literal
+from workflows.definition.graph import Graph
+from workflows.definition.node import Remark, StepRun
 from workflows.definition.outcomes import Pause
 from workflows.definition.registry import register_node
 from workflows.definition.values import Json
+from workflows.errors import InvalidError
 
 APPROVAL = "approval"
+
+_ONE_FORM = "A form has one set of values, so it needs a quorum of 1."
 
 
 class MailEscalation(Escalation):
@@ -25,6 +31,9 @@ class WaitForApproval(ApprovalNode, AskingNode):
     approvers: Addresses
     exclude: Templated[Annotated[ListOf[Templated[Address]], Field(max_length=MAX_EXCLUDED)]] = []
     escalate: MailEscalation | None = None
+    details: TemplatedJson = None
+    fields: FormFields = []
+    require_login: Templated[bool] = False
 
     mode = "approval"
     outputs = (
@@ -32,11 +41,27 @@ class WaitForApproval(ApprovalNode, AskingNode):
         *("approved", "decision", "respondent", "comment", "decidedAt"),
     )
 
+    def output_names(self) -> Collection[str]:
+        return [*super().output_names(), *(["fields"] if self.fields else [])]
+
+    def check(self, graph: Graph) -> Iterator[Remark]:
+        yield from super().check(graph)
+        if self.fields and is_literal(self.quorum) and self.quorum > 1:
+            yield Remark("fields", _ONE_FORM)
+
     def unanswered(self) -> dict[str, Json]:
         return super().unanswered() | {"approved": False}
 
     def run(self, run: StepRun) -> Pause:
+        if self.fields and self.quorum > 1:
+            raise InvalidError("invalid_value", f"fields: {_ONE_FORM}")
         panel = self.panel()
         require_mailable(run, map(str, (*panel.approvers, *panel.reserves)))
-        pause = self.pause(run, APPROVAL)
+        pause = self.pause(
+            run,
+            APPROVAL,
+            details=detail_rows(self.details),
+            fields=[dict(field) for field in self.fields],
+            requireLogin=self.require_login,
+        )
         return replace(pause, data=pause.data | self.rules(run, pause.deadline))

@@ -33,9 +33,9 @@ def test_answers_have_the_fields_that_the_document_promises(api, start, client):
         response = api.call(method.upper(), path[1:].format(**values), body)
         answers = document["paths"][path][method]["responses"]
         answer = answers.get(str(response.status_code), answers["default"])
-        schema = answer["content"][response["Content-Type"]]["schema"]
+        schema = answer["content"][response["Content-Type"].partition(";")[0]]["schema"]
         validator = Draft202012Validator({**schema, "components": document["components"]})
-        validator.validate(response.json())
+        validator.validate(response.getvalue().decode() if response.streaming else response.json())
 
 
 @pytest.mark.django_db(transaction=True)

@@ -34,6 +34,13 @@ LINK_MAIL = "link_mail"
 Delivery = Recipient.Delivery
 _UNSENT = (Delivery.PENDING, Delivery.RETRYING)
 
+_WHY = {
+    Occasion.REMINDER: "This is a reminder: your answer is still awaited.",
+    Occasion.RESEND: "This was sent again: your answer is still awaited.",
+    Occasion.ESCALATION: "This was escalated to you, since it is still undecided.",
+    Occasion.REASSIGNMENT: "This was reassigned to you from someone else.",
+}
+
 
 @dataclass(frozen=True)
 class Button:
@@ -77,6 +84,10 @@ class AskingWait(PeopleWait):
             raise InvalidError("invalid_address", str(error)) from None
         _require_mailable(wait.workspace_id, address)
         return Person(address)
+
+    def notes(self, wait: CommWaitPool) -> list[str]:
+        """Sentences that the mail adds beneath the question."""
+        return []
 
     def answers_needed(self, wait: CommWaitPool) -> int:
         return 1
@@ -140,7 +151,14 @@ def _write(effect: Effect, recipient: Recipient) -> Mail:
         (button, mint_link(effect, recipient.wait.kind, recipient.id, button.action))
         for button in kind.buttons
     ]
-    context = question | {"kind": kind, "links": links, "quote": _quote(question["message"])}
+    context = question | {
+        "kind": kind,
+        "links": links,
+        "quote": _quote(question["message"]),
+        "why": _WHY.get(effect.request["occasion"]),
+        "notes": kind.notes(recipient.wait),
+        "needs_login": recipient.wait.data.get("requireLogin"),
+    }
     return Mail(
         to=recipient.address,
         subject=f"{kind.headline}: {question['workflow']}",

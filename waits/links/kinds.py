@@ -20,14 +20,31 @@ class Page:
     context: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Holder:
+    """The member who must be signed in to use a link."""
+
+    address: str
+    # Shows the same question with no token, which must not pass through the login's URL.
+    page_after_login: str
+
+
 class LinkKind(Generic[Target]):
     def find(self, link: Link) -> Target | None:
         """What the link would act on now, or None if it is no longer good."""
         raise NotImplementedError
 
+    def holder(self, link: Link, target: Target) -> Holder | None:
+        """None if whoever has the link may use it."""
+        return None
+
     def page(self, link: Link, target: Target) -> Page:
         """Asks for confirmation. After a refusal its template also gets `problem` and `typed`."""
         raise NotImplementedError
+
+    def page_after_refusal(self, link: Link, target: Target, typed: Json, errors: Json) -> Page:
+        """`errors` lists each refused `field` with its `message`."""
+        return self.page(link, target)
 
     def read(self, link: Link, target: Target, body: Json) -> Json:
         """What `act` needs of a body, whose tokens are scrubbed. Raise `EzFlowError` to refuse."""

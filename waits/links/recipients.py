@@ -26,13 +26,17 @@ def question_for(recipient: Recipient) -> dict[str, Any]:
     wait = recipient.wait
     definition = wait.job.definition
     return {
-        "workflow": _DECEPTIVE.sub("", definition.name),
+        "workflow": undisguised(definition.name),
         "workspace": wait.workspace.name,
-        "message": _DECEPTIVE.sub("", "\n".join(wait.data["message"].strip().splitlines())),
+        "message": undisguised(wait.data["message"]),
         "address": recipient.address,
         "deadline": _spelled_out(wait.closes_at, definition.zone),
         "is_test": wait.mode == Mode.TEST,
     }
+
+
+def undisguised(text: str) -> str:
+    return _DECEPTIVE.sub("", "\n".join(text.strip().splitlines()))
 
 
 def _spelled_out(moment: datetime, zone: ZoneInfo) -> str:
@@ -51,6 +55,6 @@ class RecipientLink(LinkKind[Recipient]):
     def page(self, link: Link, target: Recipient) -> Page:
         return Page(self.template, question_for(target) | {"action": link.action})
 
-    def receipt(self, link: Link, target: Recipient, **more: Any) -> Page:
+    def receipt(self, link: Link, target: Recipient) -> Page:
         page = self.page(link, target)
-        return Page(page.template, page.context | {"done": True} | more)
+        return Page(page.template, page.context | {"done": True})

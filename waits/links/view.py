@@ -4,12 +4,14 @@ from http import HTTPStatus
 from typing import Any
 
 from django.http import HttpResponse, HttpResponseBase
+from django.middleware.csrf import get_token
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from waits.ending import WaitEndedError
 from waits.links.bodies import read_link_body
-from waits.links.kinds import Page, link_kind
+from waits.links.kinds import Holder, Page, link_kind
+from waits.links.login import require_csrf_token, require_holder, to_login
 from waits.links.tokens import digest_of
 from waits.models import Link
 from waits.pages import PRIVATE_HEADERS, render_page
@@ -29,6 +31,7 @@ class LinkView(OpenView):
     http_method_names = ["get", "head", "post"]
 
     typed: Json = None
+    holder: Holder | None = None
 
     def perform_authentication(self, request: Request) -> None:
         """The token is the credential. Unlike DRF's default, this leaves the request's user be."""
@@ -42,16 +45,25 @@ class LinkView(OpenView):
         if link is None or self.target is None:
             raise NotFoundError("link_not_found", "This link is no longer good.")
         self.link, self.kind = link, link_kind(link.kind)
+        self.holder = self.kind.holder(link, self.target)
 
     def get(self, request: Request, token: str) -> HttpResponse:
-        return _show(self.kind.page(self.link, self.target))
+        if self.holder:
+            if not request._request.user.is_authenticated:
+                return to_login(self.holder)
+            require_holder(request._request, self.link.workspace_id, self.holder)
+        return self._show(self.kind.page(self.link, self.target))
 
     def post(self, request: Request, token: str) -> HttpResponseBase:
+        if self.holder:
+            require_holder(request._request, self.link.workspace_id, self.holder)
         self.typed = read_link_body(request._request)
+        if self.holder:
+            require_csrf_token(request._request, self.typed)
         answer = self.kind.read(self.link, self.target, self.typed)
         spend(self.link.workspace)
         receipt = self.kind.act(self.link, self.target, answer)
-        return _show(receipt) if self._is_browser() else Response({"accepted": True})
+        return self._show(receipt) if self._is_browser() else Response({"accepted": True})
 
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, NotFoundError | WaitEndedError):
@@ -59,14 +71,27 @@ class LinkView(OpenView):
         problem = super().handle_exception(exc)
         if not self._is_browser():
             return problem
-        if problem.status_code in _MENDABLE:
-            page = self.kind.page(self.link, self.target)
-        else:
-            page = Page("ezflow/links/trouble.html", {})
-        response = _show(page, problem.status_code, problem=problem.data, typed=self.typed)
+        page = self._page_for(problem.data)
+        response = self._show(page, problem.status_code, problem=problem.data, typed=self.typed)
         if problem.has_header("Retry-After"):
             response["Retry-After"] = problem["Retry-After"]
         return response
+
+    def _page_for(self, problem: Json) -> Page:
+        if problem["status"] in _MENDABLE or problem["code"] == "csrf_failed":
+            errors = problem.get("errors", ())
+            return self.kind.page_after_refusal(self.link, self.target, self.typed, errors)
+        if self.holder and problem["status"] == HTTPStatus.FORBIDDEN:
+            return Page("ezflow/links/login.html", {"login_url": to_login(self.holder).url})
+        return Page("ezflow/links/trouble.html", {})
+
+    def _show(self, page: Page, status: int = HTTPStatus.OK, **more: Json) -> HttpResponse:
+        if self.holder:
+            more["csrf_token"] = get_token(self.request._request)
+            # Under no-referrer a form posts `Origin: null`, which fails the CSRF check.
+            # This sends the origin alone, and so never the token.
+            self.headers["Referrer-Policy"] = "strict-origin"
+        return render_page(page.template, page.context | more, status)
 
     @property
     def default_response_headers(self) -> dict[str, str]:
@@ -74,7 +99,3 @@ class LinkView(OpenView):
 
     def _is_browser(self) -> bool:
         return "text/html" in self.request.headers.get("Accept", "")
-
-
-def _show(page: Page, status: int = HTTPStatus.OK, **more: Json) -> HttpResponse:
-    return render_page(page.template, page.context | more, status)

@@ -32,6 +32,7 @@ class Operation:
     answers: Mapping[int, Any]
     body: Any = None
     media_types: Sequence[str] = ("application/json",)
+    answer_type: str = "application/json"
     query: type[Fields] = Fields
     headers: Mapping[str, str] = field(default_factory=dict)
 
@@ -93,7 +94,7 @@ class ApiSchema(AutoSchema):
 
     def get_response_serializers(self) -> Any:
         answers = {
-            (status, "application/json"): OpenApiResponse(
+            (status, self._operation.answer_type): OpenApiResponse(
                 shape and self._schema(shape), HTTPStatus(status).phrase
             )
             for status, shape in self._operation.answers.items()

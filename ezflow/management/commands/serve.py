@@ -61,7 +61,7 @@ class Command(base.Command):
         return f"{base.table(self.pages())}\n\nThere is no login yet: run `ezflow createsuperuser`."
 
     def pages(self) -> list[tuple[str, str]]:
-        pages = [("Admin", "/admin/"), ("API", "/api/v1/docs")]
+        pages = [("Inbox", "/inbox/"), ("Admin", "/admin/"), ("API", "/api/v1/docs")]
         if settings.EZFLOW_MAILBOX:
             pages.insert(0, ("Mailbox", "/mailbox/"))
         return [(f"  {name}", settings.EZFLOW_BASE_URL + path) for name, path in pages]

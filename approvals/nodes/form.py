@@ -1,0 +1,149 @@
+"""What an approval's page shows and asks beyond its message: `details` and `fields`."""
+
+import json
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import AfterValidator, Field, model_validator
+
+from approvals.numbers import MAX_DIGITS, parse_number, write_number
+from workflows.definition.fields import (
+    Identifier,
+    Key,
+    ListOf,
+    Number,
+    Schema,
+    Templated,
+    TemplatedJson,
+    is_literal,
+    scalar_as_text,
+)
+from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
+from workflows.definition.wording import quoted
+
+MAX_FIELDS = 20
+MAX_OPTIONS = 100
+MAX_TEXT_LENGTH = 1000
+
+# The page's form posts these too.
+RESERVED_NAMES = ("comment", "decision", "fields", "csrfmiddlewaretoken")
+_YES = ("true", "yes", "on", "1")
+_NO = ("false", "no", "off", "0")
+
+_Options: TypeAlias = Annotated[ListOf[Templated[Key]], Field(min_length=1, max_length=MAX_OPTIONS)]
+
+
+class FormField(Schema):
+    """For text, `min` and `max` bound its length."""
+
+    name: Identifier
+    label: Templated[Key] | None = None
+    type: Literal["text", "number", "boolean", "select"] = "text"
+    required: Templated[bool] = False
+    default: TemplatedJson = None
+    options: Templated[_Options] | None = None
+    min: Templated[Number] | None = None
+    max: Templated[Number] | None = None
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if self.name in RESERVED_NAMES:
+            raise ValueError(f"The page itself uses the name {quoted(self.name)}. Choose another.")
+        if (self.type == "select") != (self.options is not None):
+            raise ValueError('A field of the type "select" needs options, and no other takes any.')
+        if self.type not in ("text", "number") and (self.min, self.max) != (None, None):
+            raise ValueError("Only text and numbers take a min or a max.")
+        options = self.options or [] if is_literal(self.options) else [self.options]
+        if all(map(is_literal, (self.min, self.max, self.default, *options))):
+            self._check_bounds()
+        return self
+
+    def _check_bounds(self) -> None:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("Its min is above its max.")
+        if self.type == "text" and (self.min or 0) > MAX_TEXT_LENGTH:
+            raise ValueError(f"Its min is above the limit of {MAX_TEXT_LENGTH:,} characters.")
+        try:
+            self.convert(self.default)
+        except ValueError as error:
+            raise ValueError(f"Its default, {quoted(self.default)}, won't do. {error}") from None
+
+    def convert(self, given: Json) -> Json:
+        """Its value, or None for a blank. A `ValueError` says what the person should do."""
+        if given is None or (isinstance(given, str) and not given.strip()):
+            return None
+        if isinstance(given, list | dict):
+            raise ValueError("Give one value.")
+        if self.type == "number":
+            return self._number(given)
+        # A browser sends each line break as two characters.
+        text = scalar_as_text(given).replace("\r\n", "\n").strip()
+        if self.type == "boolean":
+            if text.lower() not in (*_YES, *_NO):
+                raise ValueError("Choose yes or no.")
+            return text.lower() in _YES
+        return self._option(text) if self.type == "select" else self._text(text)
+
+    def _number(self, given: str | float) -> float:
+        number = parse_number(str(given)) if isinstance(given, str | bool) else given
+        if abs(number) >= 10**MAX_DIGITS:
+            raise ValueError(f"Use at most {MAX_DIGITS} digits.")
+        if not self._is_within_bounds(number):
+            raise ValueError(f"Enter a number that is {self.bounds}.")
+        return number
+
+    def _text(self, text: str) -> str:
+        if len(text) > MAX_TEXT_LENGTH or not self._is_within_bounds(len(text)):
+            bounds = f"at most {MAX_TEXT_LENGTH:,}" if len(text) > MAX_TEXT_LENGTH else self.bounds
+            raise ValueError(f"Use {bounds} characters. This has {len(text):,}.")
+        return text
+
+    def _option(self, text: str) -> str:
+        for option in self.options or ():
+            if option.strip() == text:
+                return option
+        raise ValueError("Choose one of the options.")
+
+    def _is_within_bounds(self, size: float) -> bool:
+        return (self.min is None or self.min <= size) and (self.max is None or size <= self.max)
+
+    @property
+    def bounds(self) -> str:
+        ends = (("at least", self.min), ("at most", self.max))
+        return " and ".join(
+            f"{words} {write_number(end)}" for words, end in ends if end is not None
+        )
+
+
+def _distinct(fields: list[FormField]) -> list[FormField]:
+    names = [field.name for field in fields]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"Two fields are named {quoted(repeated)}.")
+    return fields
+
+
+FormFields: TypeAlias = Annotated[
+    ListOf[FormField], Field(max_length=MAX_FIELDS), AfterValidator(_distinct)
+]
+
+
+def detail_rows(details: Json) -> list[dict[str, str]]:
+    """Each has a `label`, which is empty for a piece of long text, and a `value`."""
+    checked_json(details, "details", MAX_PAYLOAD_BYTES)
+    rows: list[tuple[Json, Json]] = []
+    for entry in details if isinstance(details, list) else [details]:
+        if isinstance(entry, dict):
+            is_row = entry.keys() == {"label", "value"}
+            rows += [(entry["label"], entry["value"])] if is_row else entry.items()
+        elif entry not in (None, ""):
+            rows.append(("", entry))
+    return [{"label": _as_text(label), "value": _as_text(value)} for label, value in rows]
+
+
+def _as_text(value: Json) -> str:
+    if isinstance(value, str | None):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False, indent=2)

@@ -1,0 +1,97 @@
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, TypeAlias
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from django.db.models import Q, QuerySet
+from django.http import StreamingHttpResponse
+from pydantic import Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from approvals.records.reading import DecisionRecord, approvals_among, record_of
+from approvals.records.spreadsheet import csv_lines
+from waits.models import CommWaitPool
+from workflows.api.base import ApiView
+from workflows.api.describing import Operation
+from workflows.api.fields import Fields, Searchable
+from workflows.api.pages import NEWEST_FIRST, Page, PageQuery, page_of
+from workflows.definition.fields import parsed_by
+from workflows.definition.timing import Timestamp, parse_when
+
+_BATCH = 200
+
+
+def _parse_moment(text: str) -> datetime:
+    when = parse_when(text)
+    if not isinstance(when, Timestamp):
+        raise ValueError("Write a date or a timestamp, such as 2027-01-05.")
+    return when.resolve(when.moment, ZoneInfo("UTC"))
+
+
+_Moment: TypeAlias = Annotated[datetime, parsed_by(_parse_moment)]
+
+
+class RecordFilter(Fields):
+    job: UUID | None = Field(None, description="A Job's id.")
+    workflow: Searchable | None = Field(None, description="A workflow's slug.")
+    since: _Moment | None = Field(None, description="Begun at or after this date or time (UTC).")
+    before: _Moment | None = Field(None, description="Begun before this date or time (UTC).")
+
+
+class RecordQuery(RecordFilter, PageQuery):
+    pass
+
+
+class _RecordView(ApiView):
+    def approvals(self, query: RecordFilter) -> QuerySet[CommWaitPool]:
+        waits = self.own(
+            CommWaitPool,
+            job_id=query.job,
+            workflow__slug=query.workflow,
+            created_at__gte=query.since,
+            created_at__lt=query.before,
+        )
+        return approvals_among(waits)
+
+
+class DecisionsView(_RecordView):
+    @Operation(
+        "listDecisions",
+        "List the records of approvals, newest first",
+        {200: Page[DecisionRecord]},
+        query=RecordQuery,
+    )
+    def get(self, request: Request) -> Response:
+        query = self.query(RecordQuery)
+        return Response(page_of(request, query, self.approvals(query), NEWEST_FIRST, record_of))
+
+
+class DecisionsCsvView(_RecordView):
+    @Operation(
+        "exportDecisions",
+        "Download the records of approvals, oldest first",
+        {200: str},
+        query=RecordFilter,
+        answer_type="text/csv",
+    )
+    def get(self, request: Request) -> StreamingHttpResponse:
+        return csv_download(self.approvals(self.query(RecordFilter)))
+
+
+def csv_download(approvals: QuerySet[CommWaitPool]) -> StreamingHttpResponse:
+    return StreamingHttpResponse(
+        csv_lines(map(record_of, _oldest_first(approvals))),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": 'attachment; filename="decisions.csv"'},
+    )
+
+
+def _oldest_first(waits: QuerySet[CommWaitPool]) -> Iterator[CommWaitPool]:
+    """A query a batch, so that a slow download holds no cursor or transaction open."""
+    rest = waits = waits.order_by("created_at", "id")
+    while batch := list(rest[:_BATCH]):
+        yield from batch
+        at, id = batch[-1].created_at, batch[-1].id
+        rest = waits.filter(Q(created_at__gt=at) | Q(id__gt=id), created_at__gte=at)

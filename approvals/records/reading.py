@@ -1,0 +1,137 @@
+"""The decision record: who was asked, what they were shown, who decided, when and how."""
+
+from typing import Literal, cast
+
+from django.db.models import F, Prefetch, QuerySet
+from typing_extensions import TypedDict
+
+from approvals.kinds import VotingWait, panel_of, voting_kind
+from approvals.models import Vote
+from waits.ending import Outcome
+from waits.kinds import names_of_kinds
+from waits.models import CommWaitPool, Recipient
+from workflows.api.representations import Sealed
+from workflows.definition.values import Json, format_time
+from workflows.errors import UnreadableError
+
+Result = Literal["open", "approved", "rejected", "timed_out", "withdrawn", "failed"]
+
+
+class Shown(TypedDict):
+    message: str
+    details: list[dict[str, str]]
+    fields: list[dict[str, Json]]
+
+
+class AskedPerson(TypedDict):
+    person: str
+    account: str | None
+    name: str | None
+    reason: Recipient.Reason
+    askedAt: str
+    delivery: str | None
+    reassignedTo: str | None
+    decision: Literal["approve", "reject"] | None
+    decidedAt: str | None
+    route: str | None
+    comment: str | None
+    fields: dict[str, Json] | None
+
+
+class DecisionRecord(Sealed):
+    waitId: str
+    jobId: str
+    workflow: str
+    version: int
+    nodeId: str
+    index: list[int]
+    kind: str
+    mode: str
+    startedAt: str
+    expiresAt: str
+    endedAt: str | None
+    outcome: Result
+    settledBy: str | None
+    quorum: int | None
+    excluded: list[str] | None
+    shown: Shown | None
+    people: list[AskedPerson]
+
+
+def approvals_among(waits: QuerySet[CommWaitPool]) -> QuerySet[CommWaitPool]:
+    """With all that `record_of` reads, in three queries."""
+    return (
+        waits.filter(kind__in=names_of_kinds(VotingWait))
+        .annotate(slug=F("workflow__slug"), version=F("job__version__number"))
+        .prefetch_related(
+            Prefetch("recipients", Recipient.objects.order_by("asked_at", "address", "account")),
+            Prefetch("votes", Vote.objects.order_by("position")),
+        )
+    )
+
+
+def record_of(wait: CommWaitPool) -> DecisionRecord:
+    votes = list(wait.votes.all())
+    settling = votes[-1] if wait.outcome == Outcome.ANSWERED else None
+    by_person = {vote.person: vote for vote in votes}
+    seats = [(r, by_person[str(r)] if r.answered_at else None) for r in wait.recipients.all()]
+    record = DecisionRecord(
+        waitId=str(wait.id),
+        jobId=str(wait.job_id),
+        workflow=vars(wait)["slug"],
+        version=vars(wait)["version"],
+        nodeId=wait.node_id,
+        index=list(wait.index),
+        kind=wait.kind,
+        mode=wait.mode,
+        startedAt=format_time(wait.created_at),
+        expiresAt=format_time(wait.expires_at),
+        endedAt=format_time(wait.ended_at) if wait.ended_at else None,
+        outcome=_result(wait, settling),
+        settledBy=settling.person if settling else None,
+        quorum=None,
+        excluded=None,
+        shown=None,
+        people=[_person(recipient, vote) for recipient, vote in seats],
+    )
+    try:
+        _add_sealed_parts(record, wait, seats)
+    except UnreadableError as error:
+        record["unreadable"] = {"code": error.code, "message": error.message}
+    return record
+
+
+def _result(wait: CommWaitPool, settling: Vote | None) -> Result:
+    if settling:
+        return "approved" if settling.approves else "rejected"
+    return cast(Result, wait.outcome or "open")
+
+
+def _person(recipient: Recipient, vote: Vote | None) -> AskedPerson:
+    return AskedPerson(
+        person=str(recipient),
+        account=recipient.account or None,
+        name=None,
+        reason=Recipient.Reason(recipient.reason),
+        askedAt=format_time(recipient.asked_at),
+        delivery=None,
+        reassignedTo=recipient.replaced_by or None,
+        decision=("approve" if vote.approves else "reject") if vote else None,
+        decidedAt=format_time(vote.decided_at) if vote else None,
+        route=vote.route if vote else None,
+        comment=None,
+        fields=None,
+    )
+
+
+def _add_sealed_parts(
+    record: DecisionRecord, wait: CommWaitPool, seats: list[tuple[Recipient, Vote | None]]
+) -> None:
+    kind, panel = voting_kind(wait), panel_of(wait)
+    record["quorum"], record["excluded"] = panel.quorum, list(map(str, panel.excluded))
+    record["shown"] = cast(Shown, kind.shown(wait))
+    for person, (recipient, vote) in zip(record["people"], seats, strict=True):
+        person["delivery"] = kind.describe_recipient(recipient).get("delivery")
+        if vote:
+            person["name"], person["comment"] = vote.name or None, vote.comment
+            person["fields"] = vote.fields

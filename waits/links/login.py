@@ -1,0 +1,37 @@
+"""Links that work only for their recipient, signed in."""
+
+from django.conf import settings
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from rest_framework.authentication import CSRFCheck
+
+from waits.links.kinds import Holder
+from workflows.definition.values import Json
+from workflows.errors import ForbiddenError
+from workflows.workspaces.models import Member
+
+CSRF_FIELD = "csrfmiddlewaretoken"
+
+
+def to_login(holder: Holder) -> HttpResponseRedirect:
+    return redirect_to_login(holder.page_after_login)
+
+
+def require_holder(request: HttpRequest, workspace_id: int, holder: Holder) -> None:
+    if not request.user.is_authenticated:
+        raise ForbiddenError("login_required", "This link works only once you have logged in.")
+    members = Member.objects.filter(workspace_id=workspace_id, email=holder.address)
+    if not members.filter(user_id=request.user.pk).exists():
+        message = f"You are logged in as {request.user.get_username()}, and it is not your link."
+        raise ForbiddenError("wrong_person", message)
+
+
+def require_csrf_token(request: HttpRequest, body: Json) -> None:
+    """DRF's check, which unlike Django's own does not log the path, and the token in it."""
+    # The body has been read, so the check would not find the form's field.
+    if isinstance(body, dict) and isinstance(token := body.get(CSRF_FIELD), str):
+        request.META[settings.CSRF_HEADER_NAME] = token
+    check = CSRFCheck(lambda _: HttpResponse())
+    check.process_request(request)
+    if check.process_view(request, lambda _: HttpResponse(), (), {}):
+        raise ForbiddenError("csrf_failed", "The form was out of date. Press the button again.")
