@@ -43,7 +43,6 @@ def call_webhook(
 
 def _send(view: type[APIView], request: Any, **arguments: str) -> None:
     __tracebackhide__ = True
-    run_due_work()
     response = view.as_view()(request, **arguments)
     if (status := response.status_code) >= 300:
         problem = getattr(response, "data", None) or {}

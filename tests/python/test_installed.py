@@ -1,0 +1,145 @@
+"""The built wheel, in projects that are not ours."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import requests
+
+from ezflow.datadir import new_keys
+from tests.support.processes import Process, free_port, wait_until
+
+pytestmark = pytest.mark.processes
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments, **options):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
+    return done.returncode, done.stdout + done.stderr
+
+
+def succeeds(*arguments, **options):
+    status, output = python(*arguments, **options)
+    assert status == 0, output
+    return output
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    succeeds("-m", "hatchling", "build", "-t", "wheel", "-d", site, cwd=ROOT)
+    [wheel] = site.glob("*.whl")
+    succeeds("-m", "pip", "install", "--no-index", "--no-deps", "--no-compile", "-t", site, wheel)
+    return {"PATH": os.environ["PATH"], "PYTHONPATH": str(site)}
+
+
+@pytest.fixture
+def shop(environment, tmp_path, smtp_server):
+    settings = {
+        "SHOP_URL": f"http://127.0.0.1:{free_port()}",
+        "SHOP_EMAIL_URL": smtp_server.url,
+        "SHOP_KEYS": new_keys()["EZFLOW_ENCRYPTION_KEYS"],
+    }
+    directory = shutil.copytree(ROOT / "tests/host_project", tmp_path / "shop")
+    return {"cwd": directory, "env": environment | settings}
+
+
+def test_a_django_project_tests_its_workflow_with_the_kit(shop, smtp_server):
+    assert "4 passed" in succeeds("-m", "pytest", **shop)
+    assert smtp_server.attempts == []
+    assert not (shop["cwd"] / "shop.sqlite3").exists()
+
+
+def test_a_django_project_runs_its_workflow_on_its_own_workers(shop, smtp_server, redis_server):
+    shop["env"]["SHOP_BROKER_URL"], url = redis_server.url, shop["env"]["SHOP_URL"]
+    for command in (
+        "migrate --run-syncdb",
+        "workspace create default --member ops@shop.example",
+        "apply store/order.yaml",
+    ):
+        assert "ezflow.W" not in succeeds("manage.py", *command.split(), **shop)
+
+    with ExitStack() as stack:
+
+        def start(name, command):
+            process = Process([sys.executable, *command.split()], shop["cwd"] / name, **shop)
+            stack.callback(lambda: print(name, process.log))
+            stack.callback(process.start().kill)
+            return process
+
+        web = start("web", f"-u manage.py runserver --noreload {url.removeprefix('http://')}")
+        worker = "-m celery -A shop worker -c 1 --without-mingle"
+        start("worker", worker)
+        start("effects", f"{worker} -Q ezflow.effects -P threads --prefetch-multiplier 0 -n e")
+        web.wait_for_output("Quit the server")
+        order = requests.post(f"{url}/orders/", {"total": "12.50"}).json()["id"]
+
+        # With no beat yet, only a nudge from the web server's thread can have caused this.
+        approve = smtp_server.wait_for()[0].link_urls[0]
+        start("beat", "-m celery -A shop beat")
+        assert approve.startswith(f"{url}/flows/r/")
+        assert [requests.post(approve).status_code for _ in range(2)] == [200, 404]
+
+        wait_until(lambda: requests.get(f"{url}/orders/{order}/").json()["shipped"], "shipping")
+        assert requests.get(f"{url}/flows/readyz").status_code == 200
+        assert "/flows/r/[hidden]" in web.log
+        assert approve.rpartition("/")[2] not in web.log
+
+
+def test_a_package_that_hides_one_of_ours_is_named(shop):
+    (shop["cwd"] / "workflows").mkdir()
+    (shop["cwd"] / "workflows/__init__.py").touch()
+
+    status, output = python("manage.py", "check", **shop)
+
+    assert status == 1
+    assert "(ezflow.E004)" in output
+    assert "myproject.workflows" in output
+
+
+PLAIN_TESTS = """
+import sys
+
+import ezflow
+
+FLOW = '''
+slug: trial
+nodes:
+  - {id: wait, type: DELAY, duration: P30D}
+  - {id: charge, type: PYTHON, step: charge}
+edges: [{from: wait, to: charge}]
+'''
+
+
+def test_the_plugin_is_inert_until_it_is_used():
+    assert not {"django", "celery", "workflows", "ezflow.testing"} & set(sys.modules)
+
+
+def test_a_month(flows):
+    ezflow.step(name="charge")(lambda ctx: "charged")
+    flows.load(FLOW)
+    job = flows.start("trial")
+    flows.skip(days=30)
+    assert job.output("charge") == "charged"
+
+
+def test_the_next_test_starts_afresh_and_is_told_where_its_job_stands(flows):
+    assert flows.jobs() == []
+    flows.load(FLOW)
+    assert flows.start("trial").status == "COMPLETED"
+"""
+
+
+def test_the_kit_needs_no_django_project(environment, tmp_path):
+    (tmp_path / "test_trial.py").write_text(PLAIN_TESTS)
+
+    _, output = python("-m", "pytest", "-p", "no:cacheprovider", cwd=tmp_path, env=environment)
+
+    assert "1 failed, 2 passed" in output, output
+    assert "trial is WAITING\n  wait waits (delay) until 2027-02-03T09:00:00.000Z" in output
+    assert {path.name for path in tmp_path.iterdir()} <= {"test_trial.py", "__pycache__"}
