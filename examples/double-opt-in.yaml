@@ -3,7 +3,8 @@
 #   ezflow demo
 #   ezflow run double-opt-in --input '{"email": "kim@example.org"}'
 #
-# Open the mail on the mailbox page, and press a button or reply "yes". `ezflow jobs` shows the result.
+# Open the mail on the mailbox page, and press a button or reply "yes".
+# `ezflow jobs ID` shows the result.
 # Outside the demo, first save a connection named `mail`: see docs/email.md.
 slug: double-opt-in
 name: Double opt-in

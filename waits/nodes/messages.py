@@ -9,6 +9,8 @@ from uuid import UUID
 
 from workflows.definition.graph import Definition
 from workflows.definition.node import Node, StepRun
+from workflows.definition.outcomes import ERROR, TIMEOUT
+from workflows.definition.wording import quoted
 
 COMMUNICATION_TYPES = ("email", "whatsapp")
 
@@ -29,6 +31,13 @@ MESSAGE_ID = re.compile("[a-z2-7]{26}")
 def message_id(step_id: UUID) -> str:
     """Known before the send, and the same on each attempt. It is a name, and no secret."""
     return base64.b32encode(hashlib.sha256(step_id.bytes).digest())[:26].decode().lower()
+
+
+def choosable(action: str) -> str:
+    """Checks a button's action."""
+    if action in (TIMEOUT, ERROR):
+        raise ValueError(f"No button can choose {quoted(action)}.")
+    return action
 
 
 class MessageNode(Node):

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from waits.nodes.messages import MessageNode
+from waits.nodes.messages import MessageNode, choosable
 from workflows.definition.fields import (
     Address,
     ConnectionName,
@@ -17,23 +17,16 @@ from workflows.definition.fields import (
 )
 from workflows.definition.graph import Graph
 from workflows.definition.node import Remark, StepRun
-from workflows.definition.outcomes import ERROR, TIMEOUT, Call, RetryPolicy
+from workflows.definition.outcomes import Call, RetryPolicy
 from workflows.definition.registry import register_node
-from workflows.definition.wording import quoted
 
 SEND_EMAIL = "send_email"
 KINDS = ("smtp", "mailbox", "postmark", "mailgun", "ses")
 
 
-def _choosable(action: str) -> str:
-    if action in (TIMEOUT, ERROR):
-        raise ValueError(f"No button can choose {quoted(action)}. Give it another action.")
-    return checked_key_text(action)
-
-
 class MailButton(Schema):
     label: Templated[Annotated[Text, Field(min_length=1, max_length=100)]]
-    action: Templated[Annotated[Label, AfterValidator(_choosable)]]
+    action: Templated[Annotated[Label, AfterValidator(checked_key_text), AfterValidator(choosable)]]
 
 
 @register_node("SEND_EMAIL")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from waits.nodes.messages import MessageNode, message_id
+from waits.nodes.messages import MessageNode, choosable, message_id
 from workflows.definition.fields import (
     ConnectionName,
     Key,
@@ -20,7 +20,7 @@ from workflows.definition.fields import (
 )
 from workflows.definition.graph import Graph
 from workflows.definition.node import Remark, StepRun
-from workflows.definition.outcomes import ERROR, TIMEOUT, Call
+from workflows.definition.outcomes import Call
 from workflows.definition.registry import register_node
 from workflows.definition.values import Json
 from workflows.definition.wording import quoted
@@ -56,12 +56,6 @@ def _filled(text: str) -> str:
     return text
 
 
-def _choosable(action: str) -> str:
-    if action in (TIMEOUT, ERROR):
-        raise ValueError(f"No button can choose {quoted(action)}.")
-    return action
-
-
 def _language_code(value: Any) -> Any:
     """Meta's own documents write it as `{code: en_US}`."""
     return value["code"] if isinstance(value, dict) and list(value) == ["code"] else value
@@ -70,7 +64,7 @@ def _language_code(value: Any) -> Any:
 class ReplyButton(Schema):
     label: Templated[Annotated[Text, AfterValidator(_filled)]]
     action: Templated[
-        Annotated[Label, Field(max_length=64), AfterValidator(_filled), AfterValidator(_choosable)]
+        Annotated[Label, Field(max_length=64), AfterValidator(_filled), AfterValidator(choosable)]
     ]
 
 
