@@ -3,6 +3,8 @@
 import re
 
 from ezflow.testing.answers import use_link
+from waits.channels.email.buttons import action_of
+from waits.channels.email.references import message_id_in
 from waits.events.inbox import NewEvent, receive
 from waits.events.messages import failure_event, reply_event, stage_event
 from waits.links.tokens import digest_of
@@ -58,7 +60,7 @@ class Mail:
     def _use(self, action: str, body: Json) -> None:
         __tracebackhide__ = True
         urls = {digest_of(found[1]): found[0] for found in _LINK.finditer(self.text)}
-        links = {link.action: link for link in Link.objects.filter(digest__in=urls)}
+        links = {action_of(link): link for link in Link.objects.filter(digest__in=urls)}
         if action not in links:
             wanted = f"link for {action!r}" if action else "callback link"
             raise AssertionError(f"{self} has no {wanted}. Its actions are {sorted(links)}.")
@@ -73,7 +75,7 @@ class Mail:
 
     def _record(self) -> Message:
         __tracebackhide__ = True
-        key = str(self._kept.mime["Message-ID"]).strip("<>").partition("@")[0].partition(".")[0]
-        if record := Message.objects.filter(id=key).first():
+        key = str(self._kept.mime["Message-ID"]).strip("<>").partition("@")[0]
+        if record := Message.objects.filter(id=message_id_in(key)).first():
             return record
         raise AssertionError(f"{self} is not tracked: only SEND_EMAIL's mail has stages.")

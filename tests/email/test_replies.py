@@ -100,6 +100,13 @@ def test_a_reply_is_read_whatever_its_charset_and_headers(post, charset, body, t
     assert run.output("w")["payload"]["text"] == text
 
 
+def test_a_long_line_above_a_quote_is_kept_whole(post):
+    run = post.send("replied")
+    line = "2027/1/4" + " <@" * 3000
+    reply_to(post, f"{line}\n\n{WROTE} wrote:\n> Hi")
+    assert run.output("w")["payload"]["text"] == line
+
+
 def test_a_long_reply_is_cut_and_not_lost(post):
     run = post.send("replied")
     reply_to(post, '😀"' * 50_000)

@@ -53,6 +53,13 @@ class ButtonLink(LinkKind[SentMail]):
         return Page(page.template, page.context | {"done": True})
 
 
+def action_of(link: Link) -> str:
+    """What a link of any kind stands for."""
+    if link.kind != BUTTON:
+        return link.action
+    return _button(link, SentMail.objects.get(id=link.target))["action"]
+
+
 def _button(link: Link, mail: SentMail) -> dict[str, str]:
     return dict(mail.content["buttons"][int(link.action)])
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from email.message import Message as Part
-from email.parser import BytesHeaderParser
+from email.parser import BytesHeaderParser, BytesParser
+from email.policy import EmailPolicy
 from email.utils import parseaddr
+from typing import Any
 
 from anymail.inbound import AnymailInboundMessage
 
@@ -16,6 +18,7 @@ from waits.models import Message
 from workflows.engine.ledger import locked
 
 _MAX_HEADER_LENGTH = 10_000
+_MAX_PARSED_LENGTH = 1000
 # Each is a query or two.
 _MAX_CANDIDATES = 50
 _PLUS_TAG = re.compile(r"\+([a-z0-9]+)@", re.IGNORECASE)
@@ -23,6 +26,19 @@ _MESSAGE_ID = re.compile(r"<([^<>@\s]+)@[^<>\s]*>")
 _DAEMON = re.compile(r"(mailer-daemon|postmaster)(@|$)", re.IGNORECASE)
 # The mail was too large, unwelcome or one too many. The address itself is good.
 _NOT_THE_ADDRESS = re.compile(r"5\.(2\.[23]|[367]\.\d+)\b")
+
+
+class _BoundedPolicy(EmailPolicy):
+    def header_fetch_parse(self, name: str, value: str) -> Any:
+        """Parsing a header is quadratic in its length."""
+        return super().header_fetch_parse(name, value[:_MAX_PARSED_LENGTH])
+
+
+_BOUNDED = _BoundedPolicy()
+
+
+def parse_mail(raw: bytes) -> AnymailInboundMessage:
+    return BytesParser(AnymailInboundMessage, policy=_BOUNDED).parsebytes(raw)
 
 
 def read_mail(mail: AnymailInboundMessage, outbox: Outbox) -> list[Report]:
@@ -37,7 +53,7 @@ def read_mail(mail: AnymailInboundMessage, outbox: Outbox) -> list[Report]:
                 ledger.note(job, "auto_reply_ignored", message, reason=reason)
         return []
     text = written_text(mail)
-    payload = {"from": harmless(_from(mail), 254), "subject": harmless(mail["Subject"], 300)}
+    payload = {"from": harmless(_from(mail), 254), "subject": _subject(mail)}
     id = event_id(message, "replied", _header(mail, "Message-ID") or (_header(mail, "Date"), text))
     return [Report(message, reply_event(message, text, id=id, payload=payload))]
 
@@ -48,8 +64,13 @@ def _header(part: Part, name: str) -> str:
     return harmless(" ".join(" ".join(values).split()), _MAX_HEADER_LENGTH)
 
 
+def _subject(mail: Part) -> str:
+    raw = next((str(value) for key, value in mail.raw_items() if key.lower() == "subject"), "")
+    return harmless(_BOUNDED.header_fetch_parse("Subject", raw), 300)
+
+
 def _from(mail: Part) -> str:
-    return parseaddr(_header(mail, "From"))[1].lower()
+    return parseaddr(_header(mail, "From")[:300])[1].lower()
 
 
 def _candidates(mail: AnymailInboundMessage, outbox: Outbox) -> Iterator[Message | None]:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from anymail.inbound import AnymailInboundMessage
 from django.http import HttpRequest
 from pydantic import BeforeValidator, Field, model_validator
 
 from waits.channels.email.connection import Host, ReportingConnection
-from waits.channels.email.inbound import read_mail
+from waits.channels.email.inbound import parse_mail, read_mail
 from waits.channels.email.reports import Report
 from waits.events.messages import Outbox
 from waits.mail.composing import Mail, compose
@@ -48,7 +47,7 @@ class SmtpConnection(ReportingConnection):
         return ""
 
     def read(self, request: HttpRequest, outbox: Outbox) -> Sequence[Report]:
-        mail = AnymailInboundMessage.parse_raw_mime_bytes(request.body)
+        mail = parse_mail(request.body)
         if "From" not in mail:
             message = "The body must be one whole mail as raw MIME, beginning with its headers."
             raise InvalidError("invalid_webhook", message)
