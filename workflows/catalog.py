@@ -11,7 +11,7 @@ from workflows.definition.checks import DefinitionError, Fault, check_definition
 from workflows.definition.values import Json, is_plain_text, to_json
 from workflows.definition.wording import suggestion
 from workflows.engine.nudges import DISABLED, nudge
-from workflows.errors import InvalidError, NotFoundError
+from workflows.errors import ConflictError, InvalidError, NotFoundError
 from workflows.models import Workflow, WorkflowVersion
 from workflows.workspaces.models import Workspace
 
@@ -41,8 +41,14 @@ def save_workflow(
     *,
     slug: str | None = None,
     actor: str = "",
+    based_on: int | None = None,
+    even_if_same: bool = False,
 ) -> Saved:
-    """A changed definition becomes a new version. `slug`, if given, is the one it must have."""
+    """A changed definition becomes a new version. `slug`, if given, is the one it must have.
+
+    `based_on`, if given, is the number that the latest version must have: 0 for a new workflow.
+    `even_if_same` makes a version of a source that differs only in its comments or layout.
+    """
     checked = check_definition(source, workspace.slug)
     definition = checked.definition
     if slug is not None and slug != definition.slug:
@@ -54,13 +60,17 @@ def save_workflow(
             workspace=workspace, slug=definition.slug
         )
         on_abort = definition.header.on_abort or ""
-        if on_abort and (fault := _why_no_clean_up(workflow, on_abort)):
+        if on_abort and (fault := why_no_clean_up(workspace, workflow.slug, on_abort)):
             raise DefinitionError([Fault(None, "onAbort", fault, None, None)])
         version = workflow.latest
-        if version is None or _canonical(version.document) != _canonical(document):
+        latest = version.number if version else 0
+        if based_on not in (None, latest):
+            message = f"Version {latest} of {workflow.slug!r} was saved in the meantime."
+            raise ConflictError("version_conflict", message)
+        if not version or even_if_same or _canonical(version.document) != _canonical(document):
             version = workflow.latest = WorkflowVersion.objects.create(
                 workflow=workflow,
-                number=version.number + 1 if version else 1,
+                number=latest + 1,
                 document=document,
                 source=_as_text(source, document),
                 on_abort=on_abort,
@@ -71,17 +81,18 @@ def save_workflow(
     return Saved(workflow, version, created, checked.warnings)
 
 
-def _why_no_clean_up(workflow: Workflow, slug: str) -> str | None:
-    others = Workflow.objects.filter(workspace_id=workflow.workspace_id).exclude(id=workflow.id)
+def why_no_clean_up(workspace: Workspace, owner: str, slug: str) -> str | None:
+    """Why the workflow `owner` can't have `onAbort: slug`, or None if it can."""
+    others = Workflow.objects.filter(workspace=workspace).exclude(slug=owner)
     clean_ups = dict(others.values_list("slug", "latest__on_abort"))
     rule = "A clean-up workflow has no onAbort of its own"
-    if slug == workflow.slug:
+    if slug == owner:
         return f"{rule}, so it can't be this workflow."
     if slug not in clean_ups:
         return f'There is no workflow "{slug}". Save it first.{suggestion(slug, clean_ups)}'
     if clean_ups[slug]:
         return f'{rule}, and "{slug}" has one.'
-    served = (other for other, clean_up in clean_ups.items() if clean_up == workflow.slug)
+    served = (other for other, clean_up in clean_ups.items() if clean_up == owner)
     return next((f'{rule}, and this one cleans up after "{other}".' for other in served), None)
 
 

@@ -55,7 +55,7 @@ class ConnectionKind(Schema):
     def secret_fields(cls) -> list[str]:
         """The settings, by their public names, that a form must never fill in."""
         fields = cls.model_fields.items()
-        return [info.alias or name for name, info in fields if _holds_secret(info.annotation)]
+        return [info.alias or name for name, info in fields if holds_secret(info.annotation)]
 
     def secrets(self) -> list[str]:
         """What to hide if the other side echoes it: see `workflows.outbound.echoes`."""
@@ -70,8 +70,8 @@ class ConnectionKind(Schema):
         raise NotImplementedError
 
 
-def _holds_secret(annotation: Any) -> bool:
-    return annotation is SecretStr or any(map(_holds_secret, get_args(annotation)))
+def holds_secret(annotation: Any) -> bool:
+    return annotation is SecretStr or any(map(holds_secret, get_args(annotation)))
 
 
 def _secrets_in(value: Any) -> Iterator[str]:

@@ -37,7 +37,7 @@ def save_connection(
         message = f"{quoted(name)} can't be a connection's name. {CONNECTION_NAME_RULE}"
         raise InvalidError("invalid_connection", message)
     checked_json(given, "settings", MAX_PAYLOAD_BYTES)
-    _parse(_usable_kind(kind), given)
+    _parse(usable_kind(kind), given)
     fresh = Connection()
     fresh.raw_settings = given
     connection, created = Connection.objects.get_or_create(
@@ -91,7 +91,7 @@ def load_connection(owner: Owner, name: str, kind: type[K]) -> tuple[Connection,
 
 
 def settings_of(connection: Connection) -> ConnectionKind:
-    return _parse(_usable_kind(connection.kind), connection.raw_settings)
+    return _parse(usable_kind(connection.kind), connection.raw_settings)
 
 
 def webhook_url(connection: Connection) -> str | None:
@@ -104,7 +104,7 @@ def has_webhook(connection: Connection) -> bool:
     return bool(connection_kinds().get(connection.kind, ConnectionKind).webhook_methods)
 
 
-def _usable_kind(name: str) -> type[ConnectionKind]:
+def usable_kind(name: str) -> type[ConnectionKind]:
     kinds = connection_kinds()
     if name not in kinds:
         message = f"There is no connection kind {quoted(name)}.{suggestion(name, kinds)}"

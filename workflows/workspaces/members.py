@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -48,6 +50,24 @@ def remove_member(workspace: Workspace, email: str) -> None:
         raise NotFoundError(
             "member_not_found", f"{email} is not a member of workspace {workspace.slug!r}."
         )
+
+
+@contextmanager
+def keeping_an_owner(workspace: Workspace) -> Iterator[None]:
+    """Undoes and refuses a change that takes away the last owner who can sign in."""
+
+    def has_owner() -> bool:
+        owners = workspace.members.filter(role=Role.OWNER).select_related("user")
+        return any(owner.user and owner.user.is_active for owner in owners)
+
+    with transaction.atomic():
+        # Or two owners could each remove the other.
+        Workspace.objects.select_for_update(no_key=True).get(id=workspace.id)
+        had_owner = has_owner()
+        yield
+        if had_owner and not has_owner():
+            message = "This is the workspace's last owner. Make someone else an owner first."
+            raise ConflictError("last_owner", message)
 
 
 def _address_fields() -> list[str]:

@@ -1,0 +1,115 @@
+"""Starting a test Job, and whether a workflow takes new Jobs."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.db import transaction
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from ezflow.console.catalog.listing import count_unfinished
+from ezflow.console.changes import record
+from ezflow.console.confirming import confirm
+from ezflow.console.shell import Visit
+from workflows import catalog
+from workflows.api.reading import parse_json
+from workflows.definition.values import Json
+from workflows.definition.wording import listed
+from workflows.engine.jobs import refuse_unless_enabled, start_job
+from workflows.errors import EzFlowError
+from workflows.models import Workflow
+from workflows.workspaces.models import Mode
+
+
+class StartForm(forms.Form):
+    input = forms.CharField(
+        label="Input, as JSON",
+        required=False,
+        widget=forms.Textarea({"rows": 8, "spellcheck": "false", "placeholder": "{}"}),
+    )
+    session = forms.CharField(
+        required=False, empty_value=None, help_text="Optional: your key for it, such as order-7."
+    )
+
+    def __init__(self, document: str, **options: Any) -> None:
+        super().__init__(**options)
+        if names := set(re.findall(r"\binput\.(\w+)", document)):
+            self.fields["input"].help_text = f"The definition mentions {listed(names)}."
+
+    def clean_input(self) -> Json:
+        try:
+            return parse_json(self.cleaned_data["input"] or "{}")
+        except EzFlowError as error:
+            raise forms.ValidationError(error.message.replace("The body", "This", 1)) from None
+
+
+def start_test(visit: Visit, slug: str) -> HttpResponse:
+    workflow = catalog.get_workflow(visit.workspace, slug)
+    assert workflow.latest
+    if visit.request.method != "POST":
+        refuse_unless_enabled(workflow)
+
+    def start(values: dict[str, Any]) -> HttpResponse:
+        started = start_job(visit.workspace, Mode.TEST, slug, actor=visit.actor, **values)
+        return redirect(visit.url("job", started.job.id))
+
+    return confirm(
+        visit,
+        title=f"Test {workflow.name}",
+        consequence=f"This starts a Job of version {workflow.latest.number} in test mode. It uses "
+        "the test connections. Its approval mail is really sent, and says that it is a test.",
+        button="Start test run",
+        back=visit.url("workflow", slug),
+        act=start,
+        form=partial(StartForm, workflow.latest.document),
+    )
+
+
+def drain(visit: Visit, slug: str) -> HttpResponse:
+    consequence = "New Jobs will be refused. Its {jobs} will carry on."
+    return _switch(visit, slug, catalog.drain_workflow, "Drain", "Drained", consequence)
+
+
+def disable(visit: Visit, slug: str) -> HttpResponse:
+    consequence = (
+        "This fails {jobs} at once, and new Jobs will be refused. Links, buttons and timers stop "
+        "working. A Job that fails this way can't be retried, and enabling revives none."
+    )
+    return _switch(visit, slug, catalog.disable_workflow, "Disable", "Disabled", consequence)
+
+
+def enable(visit: Visit, slug: str) -> HttpResponse:
+    consequence = "It will take new Jobs again. Jobs that a disable has failed stay failed."
+    return _switch(visit, slug, catalog.enable_workflow, "Enable", "Enabled", consequence)
+
+
+def _switch(
+    visit: Visit,
+    slug: str,
+    set_state: Callable[[Workflow], None],
+    verb: str,
+    done: str,
+    consequence: str,
+) -> HttpResponse:
+    workflow = catalog.get_workflow(visit.workspace, slug)
+    counts = count_unfinished([workflow])
+    jobs = f"{counts.total():,} unfinished Job{'' if counts.total() == 1 else 's'}"
+
+    @transaction.atomic
+    def switch(_: object) -> str:
+        set_state(workflow)
+        return record(visit, f"{done} workflow {slug}, which had {jobs}.")
+
+    return confirm(
+        visit,
+        title=f"{verb} {workflow.name}?",
+        consequence=consequence.format(jobs=jobs),
+        facts={f"Unfinished {mode} Jobs": f"{counts[workflow.id, mode]:,}" for mode in Mode.values},
+        button=verb,
+        back=visit.url("workflow", slug),
+        act=switch,
+        danger=set_state is catalog.disable_workflow,
+    )

@@ -1,0 +1,84 @@
+"""A workflow's versions, and what differs between two of them."""
+
+import json
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from django.http import HttpResponse
+
+from ezflow.console.numbered import numbered_page
+from ezflow.console.shell import Visit
+from workflows.catalog import get_workflow
+from workflows.errors import NotFoundError
+from workflows.models import Workflow, WorkflowVersion
+
+# Comparing takes time that grows with the square of this.
+MAX_COMPARED_LINES = 5_000
+
+
+class Line(NamedTuple):
+    change: str
+    old: int | None
+    new: int | None
+    text: str
+
+
+def versions(visit: Visit, slug: str) -> HttpResponse:
+    workflow = get_workflow(visit.workspace, slug)
+    asked = visit.request.GET
+    shown = get_version(workflow, asked.get("version"))
+    against = asked.get("against") or str(shown.number - 1)
+    older = None if against == "0" else get_version(workflow, against)
+    rows = workflow.versions.defer("document", "source").order_by("-number")
+    context = {
+        "title": f"Versions of {workflow.name}",
+        "workflow": workflow,
+        "page": numbered_page(visit, rows, 20),
+        "shown": shown,
+        "older": older,
+        "source": text_of(shown),
+        "hunks": older and differences(older, shown),
+    }
+    return visit.render("catalog/versions.html", context)
+
+
+def get_version(workflow: Workflow, number: str | None) -> WorkflowVersion:
+    """The latest, without a number."""
+    if not number:
+        assert workflow.latest
+        return workflow.latest
+    if number.isdecimal() and len(number) < 10:
+        for version in workflow.versions.filter(number=int(number)):
+            return version
+    raise NotFoundError("version_not_found", f"{workflow} has no version {number[:20]!r}.")
+
+
+def text_of(version: WorkflowVersion) -> str:
+    """As its author typed it, unless a program sent it as one line of JSON."""
+    text = with_plain_newlines(version.source).removeprefix("\ufeff")
+    if text.startswith('{"') and "\n" not in text.strip():
+        return json.dumps(json.loads(version.document), indent=2, ensure_ascii=False)
+    return text
+
+
+def with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def differences(older: WorkflowVersion, newer: WorkflowVersion) -> list[list[Line]] | None:
+    """Each run of changed lines with those around it, or None if the texts are too long."""
+    old, new = (text_of(version).removesuffix("\n").split("\n") for version in (older, newer))
+    if max(len(old), len(new)) > MAX_COMPARED_LINES:
+        return None
+
+    def lines(tag: str, old_from: int, old_to: int, new_from: int, new_to: int) -> Iterator[Line]:
+        olds, news = range(old_from, old_to), range(new_from, new_to)
+        if tag == "equal":
+            yield from (Line("same", a + 1, b + 1, new[b]) for a, b in zip(olds, news, strict=True))
+        else:
+            yield from (Line("removed", a + 1, None, old[a]) for a in olds)
+            yield from (Line("added", None, b + 1, new[b]) for b in news)
+
+    groups = SequenceMatcher(None, old, new).get_grouped_opcodes()
+    return [[line for run in group for line in lines(*run)] for group in groups]

@@ -1,0 +1,11 @@
+from typing import Any
+
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
+
+from ezflow.console.shell import Visit
+
+
+def numbered_page(visit: Visit, rows: QuerySet[Any], size: int = 50) -> Page[Any]:
+    """The rows that `?page=` asks for, for `numbered.html`. It counts them, so not for Jobs."""
+    return Paginator(rows, size).get_page(visit.request.GET.get("page"))

@@ -1,0 +1,28 @@
+"""The Settings section. Operators read the lists, and owners change them."""
+
+from ezflow.console.settings import connections, domains, keys, members, workspace
+from ezflow.console.shell import OWNERS, READ_AND_POST, Page
+
+_CHANGE = (READ_AND_POST, OWNERS)
+_CONNECTION = "settings/connections/<slug:mode>/<str:name>/"
+
+PAGES = [
+    Page("settings/", members.members, "settings"),
+    Page("settings/members/add/", members.add, "member-add", *_CHANGE),
+    Page("settings/members/<int:number>/role/", members.change_role, "member-role", *_CHANGE),
+    Page("settings/members/<int:number>/remove/", members.remove, "member-remove", *_CHANGE),
+    Page("settings/keys/", keys.keys, "keys"),
+    Page("settings/keys/new/", keys.create, "key-new", *_CHANGE),
+    Page("settings/keys/<int:number>/revoke/", keys.revoke, "key-revoke", *_CHANGE),
+    Page("settings/domains/", domains.domains, "domains"),
+    Page("settings/domains/add/", domains.add, "domain-add", *_CHANGE),
+    Page("settings/domains/<int:number>/verify/", domains.verify, "domain-verify", ["POST"], OWNERS),
+    Page("settings/domains/<int:number>/remove/", domains.remove, "domain-remove", *_CHANGE),
+    Page("settings/connections/", connections.connections, "connections"),
+    Page("settings/new-connection/<str:kind>/", connections.create, "connection-new", *_CHANGE),
+    Page(_CONNECTION, connections.edit, "connection", *_CHANGE),
+    Page(f"{_CONNECTION}delete/", connections.delete, "connection-delete", *_CHANGE),
+    Page("settings/budget/", workspace.budget, "budget"),
+    Page("settings/budget/change/", workspace.change_budget, "budget-change", *_CHANGE),
+    Page("settings/changes/", workspace.changes, "changes"),
+]

@@ -1,0 +1,188 @@
+"""The form of a connection. No secret, stored or typed, is ever written back into it."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from ezflow.console.settings.connection_schema import Setting, settings_in
+from workflows.api.reading import parse_json
+from workflows.definition.fields import CONNECTION_NAME, CONNECTION_NAME_RULE
+from workflows.definition.values import Json
+from workflows.errors import EzFlowError
+from workflows.workspaces.connection_kinds import ConnectionKind
+from workflows.workspaces.models import Connection, Mode
+
+SPARE_ROWS = 3
+KEPT = "Stored. Leave blank to keep it."
+# A bracket that opens JSON, and not a template.
+_OPENS_JSON = re.compile(r"\[|\{(?![{%])")
+
+
+class ConnectionForm(forms.Form):
+    """Once valid, `settings` is what to save. The kind itself judges the values, on saving."""
+
+    def __init__(
+        self, kind: type[ConnectionKind], connection: Connection | None, data: QueryDict | None
+    ) -> None:
+        super().__init__(data)
+        self.schema = list(settings_in(kind))
+        self.stored: Json = connection.raw_settings if connection else {}
+        self.settings: dict[str, Any] = {}
+        if connection is None:
+            self.fields["name"] = forms.RegexField(
+                rf"\A{CONNECTION_NAME}\Z",
+                strip=True,
+                help_text="What a node's connection field says. Use the same name in both modes.",
+                error_messages={"invalid": CONNECTION_NAME_RULE},
+            )
+            self.fields["mode"] = forms.ChoiceField(choices=Mode.choices, initial=Mode.TEST)
+        for setting in self.schema:
+            self.fields.update(_fields(setting, setting.read(self.stored)))
+
+    def rows(self) -> Iterator[list[forms.BoundField]]:
+        """The fields, with a name and its secret value side by side."""
+        fields = iter(self)
+        for field in fields:
+            yield [field, next(fields)] if field.name.endswith(":name") else [field]
+
+    def clean(self) -> None:
+        for setting in self.schema:
+            if not setting.is_secret:
+                self._put(setting, self._plain(setting))
+        moved = [
+            setting.label
+            for setting in self.schema
+            if setting.is_destination and not setting.is_secret and self._differs(setting)
+        ]
+        for setting in self.schema:
+            if setting.is_secret:
+                read = self._secret_mapping if setting.is_mapping else self._lone_secret
+                self._put(setting, read(setting, moved))
+
+    @property
+    def changed_settings(self) -> list[str]:
+        return [setting.name for setting in self.schema if self._differs(setting)]
+
+    def show_refusal(self, error: EzFlowError) -> None:
+        for fault in error.extra.get("errors") or [{"field": "", "message": error.message}]:
+            if fault["field"] in self.fields:
+                self.add_error(fault["field"], fault["message"])
+            else:
+                place = fault["field"].removeprefix("settings").removeprefix(".")
+                self.add_error(None, f"{place}: {fault['message']}" if place else fault["message"])
+
+    def ask_for_secrets_again(self) -> None:
+        """Or the next try would leave them blank, and so keep the old ones unnoticed."""
+        for field in self:
+            if isinstance(field.field.widget, forms.PasswordInput) and field.data:
+                field.field.widget.attrs |= {"placeholder": "", "required": True}
+                self.add_error(field.name, "Enter it again: a secret is never sent back to a page.")
+
+    def _put(self, setting: Setting, value: Json) -> None:
+        if value is not None:
+            setting.write(self.settings, value)
+
+    def _differs(self, setting: Setting) -> bool:
+        old, new = (setting.read(each) for each in (self.stored, self.settings))
+        return _as_text(old or setting.default) != _as_text(new or setting.default)
+
+    def _plain(self, setting: Setting) -> Json:
+        name, stored = _field_name(setting), setting.read(self.stored)
+        typed = self.cleaned_data.get(name, "").replace("\r\n", "\n")
+        if typed == _as_text(stored).strip():
+            return stored
+        if setting.choices:
+            return next((each for each in setting.choices if _as_text(each) == typed), None)
+        if setting.is_structured and _OPENS_JSON.match(typed):
+            try:
+                return parse_json(typed)
+            except EzFlowError as error:
+                self.add_error(name, error.message.replace("The body", "This", 1))
+        return typed or None
+
+    def _lone_secret(self, setting: Setting, moved: list[str]) -> Json:
+        name = _field_name(setting)
+        forgotten = self.cleaned_data.get(f"{name}:forget")
+        return self._secret(name, None if forgotten else setting.read(self.stored), moved)
+
+    def _secret_mapping(self, setting: Setting, moved: list[str]) -> Json:
+        stored, entries = setting.read(self.stored) or {}, {}
+        for row in _row_names(setting, stored):
+            key = self.cleaned_data.get(f"{row}:name")
+            if key in entries:
+                self.add_error(f"{row}:name", "This name is given twice.")
+            elif key:
+                entries[key] = self._secret(f"{row}:value", stored.get(key), moved)
+                if entries[key] is None and not self.has_error(f"{row}:value"):
+                    self.add_error(f"{row}:value", "Give it a value, or clear its name.")
+            elif self.cleaned_data.get(f"{row}:value"):
+                self.add_error(f"{row}:name", "Give the value a name.")
+        return entries or None
+
+    def _secret(self, name: str, stored: Json, moved: list[str]) -> Json:
+        if typed := self.cleaned_data.get(name):
+            return typed
+        if stored is not None and moved:
+            self.fields[name].widget.attrs["placeholder"] = ""
+            cause = f"You changed {' and '.join(moved)}, and a stored secret goes nowhere new."
+            self.add_error(name, f"{cause} Enter it again.")
+        return stored
+
+
+def _field_name(setting: Setting) -> str:
+    """As the kind's refusals name it."""
+    return f"settings.{setting.name}"
+
+
+def _row_names(setting: Setting, stored: dict[str, Json]) -> list[str]:
+    return [f"{_field_name(setting)}:{row}" for row in range(len(stored) + SPARE_ROWS)]
+
+
+def _as_text(value: Json) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _fields(setting: Setting, stored: Json) -> Iterator[tuple[str, forms.Field]]:
+    name = _field_name(setting)
+    if not setting.is_secret:
+        yield name, _plain_field(setting, _as_text(stored))
+    elif setting.is_mapping:
+        keys = [*(stored or {}), *[""] * SPARE_ROWS]
+        for row, key in zip(_row_names(setting, stored or {}), keys, strict=True):
+            label = setting.label.removesuffix("s")
+            yield f"{row}:name", forms.CharField(label=f"{label} name", initial=key, required=False)
+            yield f"{row}:value", _secret_field(f"{label} value", bool(key), required=False)
+    else:
+        field = _secret_field(setting.label, stored is not None, setting.required)
+        field.help_text = setting.description
+        yield name, field
+        if stored is not None and not setting.required:
+            label = f"Forget the stored {setting.label.lower()}"
+            yield f"{name}:forget", forms.BooleanField(label=label, required=False)
+
+
+def _secret_field(label: str, is_stored: bool, required: bool) -> forms.Field:
+    # "new-password" keeps a browser from filling in the user's own login.
+    attrs = {"autocomplete": "new-password", "placeholder": KEPT if is_stored else ""}
+    widget = forms.PasswordInput(attrs)
+    return forms.CharField(label=label, widget=widget, required=required and not is_stored)
+
+
+def _plain_field(setting: Setting, shown: str) -> forms.Field:
+    default, hint = _as_text(setting.default), setting.description
+    widget: forms.Widget = forms.TextInput({"placeholder": default, "spellcheck": "false"})
+    if setting.choices:
+        blank = ("", f"Default ({default})" if default else "")
+        widget = forms.Select(choices=[blank, *((_as_text(each),) * 2 for each in setting.choices)])
+    elif setting.is_structured or "\n" in shown:
+        widget = forms.Textarea({"rows": 3, "spellcheck": "false"})
+        hint = hint or "Text, or a JSON object or list."
+    return forms.CharField(
+        label=setting.label, initial=shown, required=setting.required, help_text=hint, widget=widget
+    )

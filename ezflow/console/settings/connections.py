@@ -1,0 +1,99 @@
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.debug import sensitive_variables
+
+from ezflow.console.changes import record
+from ezflow.console.confirming import confirm
+from ezflow.console.settings.connection_form import ConnectionForm
+from ezflow.console.settings.pages import render_tab
+from ezflow.console.shell import Visit
+from workflows.errors import ConflictError, EzFlowError, NotFoundError
+from workflows.workspaces.connection_kinds import connection_kinds
+from workflows.workspaces.connections import (
+    get_connection,
+    save_connection,
+    usable_kind,
+    webhook_url,
+)
+from workflows.workspaces.models import Connection, Mode
+
+
+def connections(visit: Visit) -> HttpResponse:
+    rows = list(visit.workspace.connections.defer("sealed_settings").order_by("name"))
+    by_mode = {mode: [row for row in rows if row.mode == mode] for mode in Mode.values}
+    kinds = sorted(name for name, kind in connection_kinds().items() if not kind.unavailable())
+    return render_tab(visit, "connections", "connections.html", by_mode=by_mode, kinds=kinds)
+
+
+def create(visit: Visit, kind: str) -> HttpResponse:
+    if kind not in connection_kinds():
+        raise NotFoundError("kind_not_found", f"There is no connection kind {kind[:80]!r}.")
+    return _form_page(visit, kind, None)
+
+
+def edit(visit: Visit, mode: str, name: str) -> HttpResponse:
+    connection = get_connection(visit.workspace.id, mode, name)
+    return _form_page(visit, connection.kind, connection)
+
+
+@sensitive_variables()
+def _form_page(visit: Visit, kind: str, connection: Connection | None) -> HttpResponse:
+    request = visit.request
+    # What Django's decorator sets, so that an error report leaves the form out.
+    request.sensitive_post_parameters = "__ALL__"  # type: ignore[attr-defined]
+    posted = request.method == "POST"
+    form = ConnectionForm(usable_kind(kind), connection, request.POST if posted else None)
+    if form.is_valid():
+        try:
+            return _save(visit, kind, connection, form)
+        except EzFlowError as error:
+            form.show_refusal(error)
+    if posted:
+        form.ask_for_secrets_again()
+    context = {
+        "title": connection.name if connection else f"New {kind} connection",
+        "connection": connection,
+        "webhook_url": connection and webhook_url(connection),
+        "form": form,
+    }
+    return visit.render("settings/connection.html", context, 400 if posted else 200)
+
+
+@transaction.atomic
+def _save(visit: Visit, kind: str, old: Connection | None, form: ConnectionForm) -> HttpResponse:
+    typed = form.cleaned_data
+    mode, name = (old.mode, old.name) if old else (typed["mode"], typed["name"])
+    saved, created = save_connection(visit.workspace, mode, name, kind, form.settings)
+    if not (old or created):
+        raise ConflictError("connection_exists", f"There is already a {mode} connection {name!r}.")
+    changed = ", ".join(form.changed_settings) or "nothing"
+    sentence = f"Created {kind} connection {name} in {mode} mode."
+    if not created:
+        sentence = f"Changed {changed} of connection {name} in {mode} mode."
+    messages.success(visit.request, record(visit, sentence))
+    if created and webhook_url(saved):
+        return redirect(visit.url("connection", mode, name))
+    return redirect(visit.url("connections"))
+
+
+def delete(visit: Visit, mode: str, name: str) -> HttpResponse:
+    connection = get_connection(visit.workspace.id, mode, name)
+
+    @transaction.atomic
+    def erase(_: object) -> str:
+        connection.delete()
+        return record(visit, f"Deleted {connection.kind} connection {name} in {mode} mode.")
+
+    return confirm(
+        visit,
+        title=f"Delete {name}?",
+        consequence="Steps that use it will fail, in unfinished Jobs too. Its secrets are erased, "
+        "and its webhook URL, if it has one, stops working for good.",
+        facts={"Kind": connection.kind, "Mode": mode},
+        button="Delete connection",
+        back=visit.url("connections"),
+        act=erase,
+        danger=True,
+    )

@@ -1,0 +1,64 @@
+from typing import Any
+
+from django import forms
+from django.db import transaction
+from django.db.models import F
+from django.http import HttpResponse
+from django.views.decorators.debug import sensitive_variables
+
+from ezflow.console.changes import record
+from ezflow.console.confirming import confirm
+from ezflow.console.numbered import numbered_page
+from ezflow.console.settings.pages import render_tab, row_numbered
+from ezflow.console.shell import Visit
+from workflows.workspaces.keys import authenticate, new_key, revoke_key
+from workflows.workspaces.models import Mode
+
+
+class KeyForm(forms.Form):
+    mode = forms.ChoiceField(choices=Mode.choices, initial=Mode.TEST)
+
+
+def keys(visit: Visit) -> HttpResponse:
+    rows = visit.workspace.keys.order_by(F("revoked_at").desc(nulls_first=True), "-id")
+    return render_tab(visit, "keys", "keys.html", page=numbered_page(visit, rows))
+
+
+@sensitive_variables()
+def create(visit: Visit) -> HttpResponse:
+    @transaction.atomic
+    def show_once(values: dict[str, Any]) -> HttpResponse:
+        key = new_key(visit.workspace, values["mode"])
+        record(visit, f"Created API key {authenticate(key)}.")
+        # No redirect, which would have to keep the key somewhere.
+        return visit.render("settings/new_key.html", {"title": "Your new key", "key": key})
+
+    return confirm(
+        visit,
+        title="Create an API key",
+        consequence="A test key reaches only test Jobs and connections. A live key reaches the "
+        "live ones, and can also change workflows. You will be shown the key once.",
+        button="Create key",
+        back=visit.url("keys"),
+        act=show_once,
+        form=KeyForm,
+    )
+
+
+def revoke(visit: Visit, number: int) -> HttpResponse:
+    key = row_numbered(visit.workspace.keys.filter(revoked_at=None), number)
+
+    @transaction.atomic
+    def end(_: object) -> str:
+        return record(visit, f"Revoked API key {revoke_key(visit.workspace, key.prefix)}.")
+
+    return confirm(
+        visit,
+        title=f"Revoke {key}…?",
+        consequence="Every call with this key will be refused from now on. Jobs that it started "
+        "carry on. This can't be undone.",
+        button="Revoke key",
+        back=visit.url("keys"),
+        act=end,
+        danger=True,
+    )

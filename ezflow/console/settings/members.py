@@ -1,0 +1,112 @@
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.db import transaction
+from django.http import HttpResponse
+from django.urls import reverse
+
+from ezflow.console.changes import record
+from ezflow.console.confirming import confirm
+from ezflow.console.numbered import numbered_page
+from ezflow.console.settings.pages import render_tab, require_superuser, row_numbered
+from ezflow.console.shell import Visit
+from workflows.errors import ConflictError
+from workflows.workspaces.access import workspaces_of
+from workflows.workspaces.members import add_member, clean_address, keeping_an_owner, remove_member
+from workflows.workspaces.models import Role
+
+ROLES = (
+    "An approver answers their own approvals. An operator also sees every Job and acts on it. "
+    "An owner also changes workflows and settings."
+)
+
+
+class RoleForm(forms.Form):
+    role = forms.ChoiceField(choices=Role.choices, initial=Role.APPROVER)
+
+
+class MemberForm(RoleForm):
+    email = forms.CharField(widget=forms.EmailInput({"autofocus": True}))
+    field_order = ["email", "role"]
+
+
+def members(visit: Visit) -> HttpResponse:
+    rows = visit.workspace.members.select_related("user").order_by("email")
+    return render_tab(visit, "settings", "members.html", page=numbered_page(visit, rows), roles=ROLES)
+
+
+def add(visit: Visit) -> HttpResponse:
+    # A member can be mailed from the installation's own sender, with no proof of the address.
+    require_superuser(visit, "add members")
+
+    @transaction.atomic
+    def admit(values: dict[str, Any]) -> str:
+        email = clean_address(values["email"])
+        if visit.workspace.members.filter(email=email).exists():
+            raise ConflictError("member_exists", f"{email} is a member already.")
+        member = add_member(visit.workspace, email, values["role"])
+        sentence = record(visit, f"Added {member} as an {member.role}.")
+        if member.user and not member.user.has_usable_password():
+            sentence += " The account has no password yet: set one with `ezflow changepassword`."
+        return sentence
+
+    return confirm(
+        visit,
+        title="Add a member",
+        consequence=f"The workspace's workflows will be able to mail this address. {ROLES}",
+        button="Add member",
+        back=visit.url("settings"),
+        act=admit,
+        form=MemberForm,
+    )
+
+
+def change_role(visit: Visit, number: int) -> HttpResponse:
+    member = row_numbered(visit.workspace.members.all(), number)
+
+    def change(values: dict[str, Any]) -> str:
+        with keeping_an_owner(visit.workspace):
+            visit.workspace.members.filter(id=member.id).update(role=values["role"])
+            return record(visit, f"Changed {member} from {member.role} to {values['role']}.")
+
+    answer = confirm(
+        visit,
+        title=f"Change the role of {member}",
+        consequence=ROLES,
+        button="Change role",
+        back=visit.url("settings"),
+        act=change,
+        form=partial(RoleForm, initial={"role": member.role}),
+    )
+    return _led_out_if_gone(visit, answer)
+
+
+def remove(visit: Visit, number: int) -> HttpResponse:
+    member = row_numbered(visit.workspace.members.all(), number)
+
+    def dismiss(_: object) -> str:
+        with keeping_an_owner(visit.workspace):
+            remove_member(visit.workspace, member.email)
+            return record(visit, f"Removed {member}, who was an {member.role}.")
+
+    answer = confirm(
+        visit,
+        title=f"Remove {member}?",
+        consequence="They lose the workspace's pages at once, and only the installation's operator "
+        "can add them again. Reassign the approvals that wait for them, and revoke the API keys "
+        "that they know.",
+        button="Remove member",
+        back=visit.url("settings"),
+        act=dismiss,
+        danger=True,
+    )
+    return _led_out_if_gone(visit, answer)
+
+
+def _led_out_if_gone(visit: Visit, answer: HttpResponse) -> HttpResponse:
+    """Someone who gave up their own place can't see the list that the answer leads to."""
+    still_theirs = workspaces_of(visit.request.user).filter(id=visit.workspace.id)
+    if answer.has_header("Location") and not still_theirs.exists():
+        answer["Location"] = reverse("admin:index", current_app=visit.site.name)
+    return answer

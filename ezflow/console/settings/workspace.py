@@ -1,0 +1,48 @@
+"""The budget, and the log of changes."""
+
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.db import transaction
+from django.http import HttpResponse
+
+from ezflow.console.changes import record, recorded
+from ezflow.console.confirming import confirm
+from ezflow.console.numbered import numbered_page
+from ezflow.console.settings.pages import render_tab, require_superuser
+from ezflow.console.shell import Visit
+from workflows.workspaces.models import MAX_BUDGET, Workspace
+
+
+class BudgetForm(forms.Form):
+    budget = forms.IntegerField(label="Units a minute", min_value=1, max_value=MAX_BUDGET)
+
+
+def budget(visit: Visit) -> HttpResponse:
+    return render_tab(visit, "budget", "budget.html", amount=f"{visit.workspace.budget:,}")
+
+
+def change_budget(visit: Visit) -> HttpResponse:
+    # It protects the other workspaces from this one.
+    require_superuser(visit, "change a budget")
+    before = visit.workspace.budget
+
+    @transaction.atomic
+    def change(values: dict[str, Any]) -> str:
+        Workspace.objects.filter(id=visit.workspace.id).update(budget=values["budget"])
+        return record(visit, f"Changed the budget from {before:,} to {values['budget']:,} a minute.")
+
+    return confirm(
+        visit,
+        title="Change the budget",
+        consequence="It holds from the next request on, for both modes together.",
+        button="Change budget",
+        back=visit.url("budget"),
+        act=change,
+        form=partial(BudgetForm, initial={"budget": before}),
+    )
+
+
+def changes(visit: Visit) -> HttpResponse:
+    return render_tab(visit, "changes", "changes.html", page=numbered_page(visit, recorded(visit)))

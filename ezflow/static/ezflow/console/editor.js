@@ -1,0 +1,153 @@
+// Turns the definition's textarea into an editor. The server checks the text as it is typed, and
+// the browser keeps it as a draft until it is saved.
+"use strict";
+{
+  const PAUSE_MS = 350;
+  const RETRY_MS = 5000;
+
+  const form = document.getElementById("editor");
+  const { source, base } = form.elements;
+  const state = document.getElementById("state");
+  const restored = document.getElementById("restored");
+  const refused = "refused" in form.dataset;
+  const served = { text: source.value, base: base.value };
+  const draftKey = (slug) => `ezflow-draft ${form.dataset.drafts}${slug}`;
+  const ownKey = draftKey(form.dataset.slug);
+
+  const editor = CodeMirror.fromTextArea(source, {
+    mode: "yaml",
+    theme: "console",
+    lineNumbers: true,
+    lineWrapping: true,
+    readOnly: source.readOnly,
+    screenReaderLabel: "Definition. Press Escape to leave the editor.",
+    extraKeys: source.readOnly
+      ? { Tab: false, "Shift-Tab": false }
+      : {
+          Tab: "indentMore",
+          "Shift-Tab": "indentLess",
+          Esc: () => form.querySelector("header button").focus(),
+          "Ctrl-S": () => form.requestSubmit(),
+          "Cmd-S": () => form.requestSubmit(),
+        },
+  });
+
+  let marks = [];
+  let timer;
+  let checking = false;
+  let submitted = false;
+
+  const isUnsaved = () => refused || editor.getValue() !== served.text;
+  const placeOf = ({ dataset }) => ({ line: dataset.line - 1, ch: dataset.column - 1 });
+
+  function markRemarks() {
+    for (const mark of marks) mark.clear();
+    marks = [...form.querySelectorAll(".remark[data-line]")].flatMap((remark) => {
+      const tone = `is-${remark.dataset.level}`;
+      const from = editor.clipPos(placeOf(remark));
+      const [word] = editor.getLine(from.line).slice(from.ch).match(/^[^:,]*/);
+      const to = { line: from.line, ch: from.ch + word.length };
+      const note = document.createElement("div");
+      Object.assign(note, { className: `at-line ${tone}`, textContent: remark.dataset.message });
+      return [
+        editor.markText(from, to, { className: `underlined ${tone}` }),
+        editor.addLineWidget(from.line, note),
+      ];
+    });
+  }
+
+  async function fetchVerdict() {
+    editor.save();
+    const request = { method: "POST", body: new FormData(form) };
+    const answer = await fetch(form.dataset.check, request);
+    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    return page.getElementById("verdict");
+  }
+
+  // One check at a time, so that a slow one is neither piled upon nor shown late.
+  async function check() {
+    if (checking) return;
+    checking = true;
+    const generation = editor.changeGeneration();
+    const verdict = await fetchVerdict().catch(() => null);
+    checking = false;
+    if (!editor.isClean(generation)) return checkIn(PAUSE_MS);
+    if (!verdict) {
+      state.textContent = "Can't check: offline, or logged out";
+      return checkIn(RETRY_MS);
+    }
+    showState();
+    document.getElementById("verdict").replaceWith(verdict);
+    if (verdict.dataset.graph) document.getElementById("graph").dataset.graph = verdict.dataset.graph;
+    editor.operation(markRemarks);
+  }
+
+  function checkIn(delay) {
+    clearTimeout(timer);
+    timer = setTimeout(check, delay);
+  }
+
+  function showState() {
+    state.textContent = isUnsaved() ? "Unsaved changes" : "";
+  }
+
+  // Storage may be full or forbidden. Then leaving the page asks first.
+  function withStorage(use) {
+    try {
+      return use(localStorage);
+    } catch {
+      return null;
+    }
+  }
+
+  const readDraft = (key) => withStorage((storage) => JSON.parse(storage.getItem(key)));
+
+  function keepDraft() {
+    const draft = JSON.stringify({ text: editor.getValue(), base: base.value });
+    withStorage((storage) => (isUnsaved() ? storage.setItem(ownKey, draft) : storage.removeItem(ownKey)));
+    showState();
+  }
+
+  function load({ text, base: number }) {
+    base.value = number;
+    editor.setValue(text);
+  }
+
+  function resume() {
+    if (refused) return keepDraft();
+    // A draft that the server now serves has been saved, perhaps as a new workflow.
+    for (const key of [ownKey, draftKey("")]) {
+      if (readDraft(key)?.text === served.text) localStorage.removeItem(key);
+    }
+    const draft = readDraft(ownKey);
+    restored.hidden = !draft;
+    if (draft) load(draft);
+  }
+
+  form.addEventListener("click", ({ target }) => {
+    const remark = target.closest(".remark[data-line]");
+    if (!remark) return;
+    editor.setCursor(placeOf(remark));
+    editor.scrollIntoView(null, 80);
+    editor.focus();
+  });
+  editor.operation(markRemarks);
+
+  if (!source.readOnly) {
+    editor.on("changes", () => {
+      submitted = false;
+      keepDraft();
+      checkIn(PAUSE_MS);
+    });
+    restored.querySelector("button").addEventListener("click", () => {
+      restored.hidden = true;
+      load(served);
+    });
+    form.addEventListener("submit", () => (submitted = true));
+    addEventListener("beforeunload", (event) => {
+      const kept = readDraft(ownKey)?.text === editor.getValue();
+      if (isUnsaved() && !kept && !submitted) event.preventDefault();
+    });
+    resume();
+  }
+}
