@@ -130,7 +130,9 @@ def _clashes(visit: Visit, definition: Definition, slug: str | None) -> dict[str
     clashes: dict[str, str | None] = {}
     if slug is None:
         if Workflow.objects.filter(workspace=visit.workspace, slug=definition.slug).exists():
-            clashes["slug"] = f'There is already a workflow "{definition.slug}". Choose another slug.'
+            clashes["slug"] = (
+                f'There is already a workflow "{definition.slug}". Choose another slug.'
+            )
     elif slug != definition.slug:
         clashes["slug"] = f'It must stay "{slug}". For another slug, make a new workflow.'
     if on_abort := definition.header.on_abort:

@@ -16,7 +16,9 @@ PAGES = [
     Page("settings/keys/<int:number>/revoke/", keys.revoke, "key-revoke", *_CHANGE),
     Page("settings/domains/", domains.domains, "domains"),
     Page("settings/domains/add/", domains.add, "domain-add", *_CHANGE),
-    Page("settings/domains/<int:number>/verify/", domains.verify, "domain-verify", ["POST"], OWNERS),
+    Page(
+        "settings/domains/<int:number>/verify/", domains.verify, "domain-verify", ["POST"], OWNERS
+    ),
     Page("settings/domains/<int:number>/remove/", domains.remove, "domain-remove", *_CHANGE),
     Page("settings/connections/", connections.connections, "connections"),
     Page("settings/new-connection/<str:kind>/", connections.create, "connection-new", *_CHANGE),

@@ -96,7 +96,9 @@ class ConnectionForm(forms.Form):
         if typed == _as_text(stored).strip():
             return stored
         if setting.choices:
-            return next((each for each in setting.choices if _as_text(each) == typed), None)
+            return next(
+                (each for each in setting.choices if _as_text(each) == typed), typed or None
+            )
         if setting.is_structured and _OPENS_JSON.match(typed):
             try:
                 return parse_json(typed)

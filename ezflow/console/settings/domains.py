@@ -34,7 +34,9 @@ def add(visit: Visit) -> HttpResponse:
     @transaction.atomic
     def claim(values: dict[str, Any]) -> str:
         domain, created = add_domain(visit.workspace, values["name"])
-        return record(visit, f"Added domain {domain}.") if created else f"{domain} is listed already."
+        return (
+            record(visit, f"Added domain {domain}.") if created else f"{domain} is listed already."
+        )
 
     return confirm(
         visit,

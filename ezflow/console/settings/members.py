@@ -33,7 +33,9 @@ class MemberForm(RoleForm):
 
 def members(visit: Visit) -> HttpResponse:
     rows = visit.workspace.members.select_related("user").order_by("email")
-    return render_tab(visit, "settings", "members.html", page=numbered_page(visit, rows), roles=ROLES)
+    return render_tab(
+        visit, "settings", "members.html", page=numbered_page(visit, rows), roles=ROLES
+    )
 
 
 def add(visit: Visit) -> HttpResponse:

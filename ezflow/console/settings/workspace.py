@@ -31,7 +31,9 @@ def change_budget(visit: Visit) -> HttpResponse:
     @transaction.atomic
     def change(values: dict[str, Any]) -> str:
         Workspace.objects.filter(id=visit.workspace.id).update(budget=values["budget"])
-        return record(visit, f"Changed the budget from {before:,} to {values['budget']:,} a minute.")
+        return record(
+            visit, f"Changed the budget from {before:,} to {values['budget']:,} a minute."
+        )
 
     return confirm(
         visit,

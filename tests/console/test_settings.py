@@ -1,0 +1,181 @@
+import re
+from pathlib import Path
+
+import pytest
+from django.contrib.admin.models import LogEntry
+from django.contrib.sessions.models import Session
+from django.core import serializers
+
+from ezflow.console import catalog, settings
+from tests.approvals.test_approval import REFUND
+from tests.console.conftest import signed_in, url
+from workflows.models import Job, Workflow, WorkflowVersion
+from workflows.workspaces.connections import save_connection
+from workflows.workspaces.domains import add_domain
+from workflows.workspaces.keys import authenticate, new_key
+from workflows.workspaces.members import add_member
+from workflows.workspaces.models import ApiKey, Connection, Domain, Member, Workspace
+from workflows.workspaces.tenants import create_workspace
+
+OPEN_TO_OPERATORS = {
+    *("workflows", "workflow", "workflow-versions", "workflow-test"),
+    *("workflow-drain", "workflow-disable", "workflow-enable"),
+    *("settings", "keys", "domains", "connections", "budget", "changes"),
+}
+SUPERUSERS_ONLY = {"member-add", "budget-change"}
+# Enough for any of the forms to be accepted.
+FORM = {
+    "source": REFUND + "#", "base": 1, "email": "new@example.org", "role": "owner",
+    "mode": "live", "name": "example.org", "budget": 5, "settings.baseUrl": "https://a.example",
+}
+
+
+@pytest.fixture
+def owner(world):
+    return signed_in(world.workspace, "owner")
+
+
+def furnish(workspace):
+    """The arguments of each page, by the first word of its name."""
+    save_connection(workspace, "live", "crm", "http", {"baseUrl": "https://crm.example"})
+    return {
+        "workflow": ["refund"],
+        "member": [add_member(workspace, "ann@example.com").id],
+        "key": [authenticate(new_key(workspace, "live")).id],
+        "domain": [add_domain(workspace, "example.net")[0].id],
+        "connection": ["live", "crm"],
+    }
+
+
+def addresses(workspace, arguments):
+    for page in [*catalog.PAGES, *settings.PAGES]:
+        given = arguments[page.name.split("-")[0]] if "<" in page.route else []
+        yield page, url(workspace, page.name, *(["http"] if "kind>" in page.route else given))
+
+
+def everything():
+    models = (
+        Workspace,
+        Member,
+        ApiKey,
+        Domain,
+        Connection,
+        Workflow,
+        WorkflowVersion,
+        Job,
+        LogEntry,
+    )
+    return [list(model.objects.order_by("pk").values()) for model in models]
+
+
+@pytest.mark.parametrize("role", ["owner", "operator", "approver", "outsider"])
+def test_each_role_reaches_its_own_pages_and_changes_nothing_elsewhere(world, role):
+    world.save(REFUND)
+    found = addresses(world.workspace, furnish(world.workspace))
+    pages = {page.name: (page.methods, address) for page, address in found}
+    if role == "outsider":
+        client = signed_in(create_workspace("other"), "owner")
+    else:
+        client = signed_in(world.workspace, role)
+    allowed = {"owner": set(pages) - SUPERUSERS_ONLY, "operator": OPEN_TO_OPERATORS}.get(role, ())
+    refusal = {"approver": 302, "outsider": 404}.get(role, 403)
+    before = everything()
+    for name, (methods, address) in pages.items():
+        if name not in allowed:
+            for method in {"GET", "POST"}.intersection(methods):
+                assert getattr(client, method.lower())(address, FORM).status_code == refusal, name
+        elif "GET" in methods:
+            assert client.get(address).status_code == 200, name
+    assert everything() == before
+
+
+def test_an_owner_cannot_reach_another_workspaces_rows_from_their_own(world):
+    world.save(REFUND)
+    arguments, other = furnish(world.workspace), create_workspace("other")
+    outsider = signed_in(other, "owner")
+    before = everything()
+    for page, address in addresses(other, arguments):
+        if "<" in page.route and "POST" in page.methods and page.name != "connection-new":
+            expected = 200 if page.name == "workflow-check" else 404
+            assert outsider.post(address, FORM).status_code == expected, page.name
+    assert everything() == before
+
+
+def test_no_template_has_an_inline_script_style_or_handler():
+    templates = Path(settings.__file__).parents[2] / "templates/ezflow/console"
+    pages = list(templates.rglob("*.html"))
+    inline = re.compile(r"<script(?![^>]* src=)|<style|\s(style|on[a-z]+)=")
+    assert pages
+    assert [page.name for page in pages if inline.search(page.read_text())] == []
+
+
+def test_the_installations_operator_adds_members_and_sets_the_budget(world, admin_client):
+    add = url(world.workspace, "member-add")
+    assert admin_client.post(add, {"email": "nobody", "role": "owner"}).status_code == 400
+    assert admin_client.post(add, {"email": " Ann@Example.org", "role": "owner"}).status_code == 302
+    again = admin_client.post(add, {"email": "ann@example.org", "role": "approver"})
+    assert again.status_code == 409
+    assert list(Member.objects.values_list("email", "role")) == [("ann@example.org", "owner")]
+    budget = url(world.workspace, "budget-change")
+    assert admin_client.post(budget, {"budget": 0}).status_code == 400
+    admin_client.post(budget, {"budget": 12_000})
+    assert Workspace.objects.get().budget == 12_000
+    assert "from 1,000,000 to 12,000" in admin_client.get(url(world.workspace, "changes")).text
+
+
+def test_the_last_owner_who_can_sign_in_stays(world, owner):
+    me = Member.objects.get()
+    ann = add_member(world.workspace, "ann@example.com", "owner")
+    ann.user.is_active = False
+    ann.user.save()
+    bob = add_member(world.workspace, "bob@example.com")
+    for page in ("member-role", "member-remove"):
+        refused = owner.post(url(world.workspace, page, me.id), {"role": "operator"})
+        assert (refused.status_code, "last owner" in refused.text) == (409, True)
+    assert Member.objects.get(id=me.id).role == "owner"
+    assert not LogEntry.objects.exists()
+    owner.post(url(world.workspace, "member-role", bob.id), {"role": "owner"})
+    left = owner.post(url(world.workspace, "member-remove", me.id), follow=True)
+    assert left.status_code == 200
+    assert set(Member.objects.filter(role="owner")) == {ann, bob}
+
+
+def test_a_key_is_shown_once_and_can_be_revoked(world, owner):
+    shown = owner.post(url(world.workspace, "key-new"), {"mode": "live"})
+    [key] = re.findall(r"ez_live_[0-9a-f]{48}", shown.text)
+    assert "no-store" in shown["Cache-Control"]
+    elsewhere = [
+        *(owner.get(url(world.workspace, page)).text for page in ("keys", "changes")),
+        *(session.get_decoded() for session in Session.objects.all()),
+        serializers.serialize("json", LogEntry.objects.all()),
+        shown.headers,
+    ]
+    assert key not in str(elsewhere)
+    assert "messages" not in shown.cookies
+    owner.post(url(world.workspace, "key-revoke", authenticate(key).id))
+    assert authenticate(key) is None
+
+
+def test_a_domain_is_verified_once_its_record_is_published(world, owner, dns_server):
+    add = url(world.workspace, "domain-add")
+    refused = owner.post(add, {"name": "<b>x</b>"})
+    assert (refused.status_code, "<b>" in refused.text) == (400, False)
+    listing = owner.post(add, {"name": "Example.ORG"}, follow=True).text
+    [value] = re.findall(r"ezflow-verification=\w+", listing)
+    domain = Domain.objects.get(name="example.org")
+    verify = url(world.workspace, "domain-verify", domain.id)
+    assert "has no TXT record" in owner.post(verify, follow=True).text
+    dns_server.broken = True
+    assert "No DNS server answered" in owner.post(verify, follow=True).text
+    dns_server.broken, dns_server.txt["_ezflow.example.org"] = False, [value]
+    assert "Verified domain example.org" in owner.post(verify, follow=True).text
+    assert Domain.objects.get(id=domain.id).verified_at
+    owner.post(url(world.workspace, "domain-remove", domain.id))
+    assert not Domain.objects.filter(id=domain.id).exists()
+
+
+def test_the_log_of_changes_is_a_workspaces_own(world, owner):
+    other = create_workspace("other")
+    signed_in(other, "owner").post(url(other, "domain-add"), {"name": "theirs.example"})
+    assert "theirs.example" in LogEntry.objects.get().change_message
+    assert "theirs.example" not in owner.get(url(world.workspace, "changes")).text
