@@ -25,8 +25,14 @@ OPEN_TO_OPERATORS = {
 SUPERUSERS_ONLY = {"member-add", "budget-change"}
 # Enough for any of the forms to be accepted.
 FORM = {
-    "source": REFUND + "#", "base": 1, "email": "new@example.org", "role": "owner",
-    "mode": "live", "name": "example.org", "budget": 5, "settings.baseUrl": "https://a.example",
+    "source": REFUND + "#",
+    "base": 1,
+    "email": "new@example.org",
+    "role": "owner",
+    "mode": "live",
+    "name": "example.org",
+    "budget": 5,
+    "settings.baseUrl": "https://a.example",
 }
 
 

@@ -100,6 +100,11 @@ class Signature(Schema):
 
 @register_connection("webhook")
 class WebhookConnection(ConnectionKind):
+    """Turns a vendor's signed request into an event (give event and a correlation ID), a session's
+    action (session and action) or a new Job (workflow and input). Each is a template over the
+    request's body and headers, such as {{ body.id }}.
+    """
+
     signature: Signature
     secret: Secret
 

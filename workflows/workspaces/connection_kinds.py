@@ -37,7 +37,10 @@ class Incoming:
 
 
 class ConnectionKind(Schema):
-    """Subclass it with the settings as fields, and register it with `register_connection`."""
+    """Subclass it with the settings as fields, and register it with `register_connection`.
+
+    The console's form shows the subclass's docstring, and each field's description.
+    """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 

@@ -47,8 +47,8 @@ def edit(visit: Visit, slug: str | None = None) -> HttpResponse:
         return _submit(visit, workflow)
     if workflow is None:
         return _editor(visit, None, _starter(visit), base=0)
-    source = text_of(get_version(workflow, visit.request.GET.get("from")))
-    return _editor(visit, workflow, source, get_version(workflow, None).number)
+    opened, latest = (get_version(workflow, each) for each in (visit.request.GET.get("from"), None))
+    return _editor(visit, workflow, text_of(opened), latest.number, opened=opened)
 
 
 def _typed(visit: Visit) -> str:

@@ -130,7 +130,7 @@ class ConnectionForm(forms.Form):
             return typed
         if stored is not None and moved:
             self.fields[name].widget.attrs["placeholder"] = ""
-            cause = f"You changed {' and '.join(moved)}, and a stored secret goes nowhere new."
+            cause = f"{' and '.join(moved)} changed, and a stored secret is sent to no new place."
             self.add_error(name, f"{cause} Enter it again.")
         return stored
 
@@ -161,12 +161,16 @@ def _fields(setting: Setting, stored: Json) -> Iterator[tuple[str, forms.Field]]
             yield f"{row}:name", forms.CharField(label=f"{label} name", initial=key, required=False)
             yield f"{row}:value", _secret_field(f"{label} value", bool(key), required=False)
     else:
-        field = _secret_field(setting.label, stored is not None, setting.required)
+        field = _secret_field(_label(setting), stored is not None, setting.required)
         field.help_text = setting.description
         yield name, field
         if stored is not None and not setting.required:
             label = f"Forget the stored {setting.label.lower()}"
             yield f"{name}:forget", forms.BooleanField(label=label, required=False)
+
+
+def _label(setting: Setting) -> str:
+    return setting.label if setting.required else f"{setting.label} (optional)"
 
 
 def _secret_field(label: str, is_stored: bool, required: bool) -> forms.Field:
@@ -186,5 +190,9 @@ def _plain_field(setting: Setting, shown: str) -> forms.Field:
         widget = forms.Textarea({"rows": 3, "spellcheck": "false"})
         hint = hint or "Text, or a JSON object or list."
     return forms.CharField(
-        label=setting.label, initial=shown, required=setting.required, help_text=hint, widget=widget
+        label=_label(setting),
+        initial=shown,
+        required=setting.required,
+        help_text=hint,
+        widget=widget,
     )

@@ -57,6 +57,7 @@ def _form_page(visit: Visit, kind: str, connection: Connection | None) -> HttpRe
         "connection": connection,
         "webhook_url": connection and webhook_url(connection),
         "form": form,
+        "about": usable_kind(kind).__doc__,
     }
     return visit.render("settings/connection.html", context, 400 if posted else 200)
 

@@ -111,6 +111,8 @@
   function load({ text, base: number }) {
     base.value = number;
     editor.setValue(text);
+    // Undo would bring back a text without the version that it began from.
+    editor.clearHistory();
   }
 
   function resume() {
