@@ -11,6 +11,7 @@ from ezflow.console.shell import Visit
 
 def record(visit: Visit, sentence: str) -> str:
     """Gives `sentence` back, as the message to show. It must hold no secret."""
+    assert visit.request.user.pk is not None
     LogEntry.objects.create(
         **_about(visit),
         user_id=visit.request.user.pk,

@@ -1,6 +1,7 @@
 from django.contrib.admin import AdminSite
 from django.urls import URLPattern
 
+from ezflow.console import catalog, settings
 from ezflow.console.runs import actions, job, listing, overview, sending, wait_actions
 from ezflow.console.shell import Section, mount
 
@@ -14,6 +15,8 @@ SECTIONS = {
         *wait_actions.PAGES,
         *sending.PAGES,
     ],
+    Section("workflows", "Workflows"): catalog.PAGES,
+    Section("settings", "Settings"): settings.PAGES,
 }
 
 

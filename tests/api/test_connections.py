@@ -51,7 +51,6 @@ def test_a_connection_is_saved_listed_and_deleted_without_showing_its_settings(a
     row = Connection.objects.get()
     assert b"sesame" not in bytes(row.sealed_settings)
     assert "sesame" not in f"{row!r} {settings_of(row)!r} {settings_of(row)}"
-    assert settings_of(row).secret_fields() == ["headers"]
     assert api.delete("connections/billing").status_code == 204
     assert refusal(api.get("connections/billing")) == (404, "connection_not_found")
 

@@ -7,6 +7,7 @@ from workflows.workspaces.connections import save_connection, webhook_url
 from workflows.workspaces.models import Connection
 
 SENDER = {"from": "Shop <shop@example.com>"}
+PROVIDER = SENDER | {"webhookPassword": "hush-hush-hush-hush-hush"}
 # Every secret holds "hush".
 SETTINGS = {
     "http": {"baseUrl": "https://crm.example", "headers": {"Authorization": "Bearer hush"}},
@@ -24,9 +25,9 @@ SETTINGS = {
         "input": {"note": "</textarea><img src=x>", "n": [1, "{{ body.n }}"]},
     },
     "smtp": SENDER | {"host": "mail.example", "port": 587, "username": "me", "password": "hush"},
-    "postmark": SENDER | {"serverToken": "hush"},
-    "mailgun": SENDER | {"apiKey": "hush", "webhookSigningKey": "hush2"},
-    "ses": SENDER | {"region": "eu-west-1", "accessKeyId": "hush", "secretAccessKey": "hush2"},
+    "postmark": PROVIDER | {"serverToken": "hush"},
+    "mailgun": PROVIDER | {"apiKey": "hush", "webhookSigningKey": "hush2"},
+    "ses": PROVIDER | {"region": "eu-west-1", "accessKeyId": "hush", "secretAccessKey": "hush2"},
     "mailbox": {},
 }
 
@@ -104,7 +105,7 @@ def test_secrets_are_replaced_moved_or_forgotten_on_request(edit):
         ("webhook", {"input": '{"a": }'}, "not valid JSON"),
         ("webhook", {"signature.header": "", "secret": "hush-new"}, "Enter it again"),
         ("smtp", {"port": "high", "password": "hush-new"}, "Expected a whole number"),
-        ("smtp", {"security": "rot13"}, "Expected"),
+        ("smtp", {"security": "rot13", "password": "hush-new"}, "Expected"),
     ],
 )
 def test_a_fault_is_named_and_nothing_is_saved(edit, kind, change, fault):

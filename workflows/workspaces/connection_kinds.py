@@ -54,12 +54,6 @@ class ConnectionKind(Schema):
         """Why this installation can't use the kind, or None if it can."""
         return None
 
-    @classmethod
-    def secret_fields(cls) -> list[str]:
-        """The settings, by their public names, that a form must never fill in."""
-        fields = cls.model_fields.items()
-        return [info.alias or name for name, info in fields if holds_secret(info.annotation)]
-
     def secrets(self) -> list[str]:
         """What to hide if the other side echoes it: see `workflows.outbound.echoes`."""
         return list(_secrets_in(self.model_dump()))

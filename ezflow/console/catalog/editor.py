@@ -64,10 +64,10 @@ def _starter(visit: Visit) -> str:
 
 def _submit(visit: Visit, workflow: Workflow | None) -> HttpResponse:
     source, basis = _typed(visit), Basis(visit.request.POST)
-    numbers = basis.cleaned_data if basis.is_valid() and workflow else {"base": 0, "over": None}
-    base = numbers["base"]
+    numbers = basis.cleaned_data if basis.is_valid() and workflow else {}
+    base = numbers.get("base", 0)
     try:
-        return _save(visit, workflow, source, numbers["over"] or base)
+        return _save(visit, workflow, source, numbers.get("over") or base)
     except EzFlowError as error:
         refusal: dict[str, Any] = {"refused": True}
         if workflow and isinstance(error, ConflictError):
