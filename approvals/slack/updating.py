@@ -59,7 +59,10 @@ class Update(EffectKind):
     def perform(self, effect: Effect) -> int:
         post = _post_of(effect)
         slack = client_for(effect.job, post.question.connection)
-        slack.chat_update(channel=post.channel, ts=post.ts, **message_for(post.question))
+        # Unlike a post, an update is by default parsed as if a person had typed it.
+        slack.chat_update(
+            channel=post.channel, ts=post.ts, parse="none", **message_for(post.question)
+        )
         return post.question.revision
 
     def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:

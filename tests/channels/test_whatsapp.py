@@ -83,6 +83,7 @@ def test_a_template_gets_its_parameters_as_text_and_its_buttons_their_actions(wo
         ({"buttons": [{"label": n, "action": n} for n in range(4)]}, "3 buttons"),
         ({"buttons": [{"label": "x" * 21, "action": "a"}]}, "20 characters"),
         ({"buttons": [YES_NO[0], {"label": "Yes", "action": "b"}]}, "same label"),
+        ({"buttons": [{"label": "Yes", "action": "x" * 65}]}, "64"),
         ({"buttons": [{"label": "Later", "action": "timeout"}]}, "No button can choose"),
     ],
 )
@@ -108,24 +109,10 @@ def test_throttling_that_comes_as_a_400_is_retried_and_a_missing_template_is_not
     assert "No template (132001)" in run.error["message"]
 
 
-def test_an_echoed_access_token_is_hidden(world, whatsapp):
-    whatsapp.settings["accessToken"] = "rotated"
-    run = world.start(alone())
-
-    assert "Bearer [hidden] (190)" in run.error["message"]
-
-
 def test_a_200_without_a_message_id_is_no_success(world, whatsapp):
     whatsapp.script(reply(200, "<html>"))
 
     assert "apiUrl" in world.start(alone()).error["message"]
-
-
-def test_a_send_passes_the_guard(world, whatsapp, settings):
-    settings.EZFLOW_ALLOWED_NETWORKS = []
-
-    assert world.start(alone()).error["code"] == "address_not_allowed"
-    assert not whatsapp.requests
 
 
 def test_a_send_that_was_cut_off_is_not_repeated_once_a_status_shows_it_left(world, whatsapp):

@@ -172,6 +172,6 @@ def test_a_message_keeps_its_id_across_attempts_and_is_found_three_ways(world, c
     outbox = Outbox(world.workspace.id, "live", "main")
     assert ids[0] == ids[1] != ids[2]
     assert outbox.by_id(ids[0]).job_id == outbox.by_provider_id("wamid.2").job_id == first.id
-    assert outbox.last_to("kim@example.org").job_id == second.id
-    assert outbox.by_id("\0") is outbox.by_provider_id("") is outbox.last_to("\0") is None
+    assert outbox.by_any_id(["wamid.3", "\0"])["wamid.3"].job_id == second.id
+    assert outbox.by_id("\0") is outbox.by_provider_id("") is None
     assert Outbox(world.workspace.id, "test", "main").by_id(ids[0]) is None

@@ -13,22 +13,39 @@ from tests.support.http import HttpServer, reply
 NUMBER_ID = "5550001"
 KIM = "12025550142"
 KIM_USER_ID = "US.4200000000000142"
+CREDENTIALS = {
+    "accessToken": "EAAG-access-token",
+    "appSecret": "the-app-secret",
+    "verifyToken": "the-verify-token",
+}
 
 
 def graph_error(code, message, status=400):
     return reply(status, {"error": {"message": message, "type": "OAuthException", "code": code}})
 
 
+def batch_of(*updates, number_id=NUMBER_ID, per_change=50):
+    def entry(some):
+        value = {
+            "metadata": {"phone_number_id": number_id},
+            "statuses": [update for update in some if "status" in update],
+            "messages": [update for update in some if "status" not in update],
+        }
+        return {"changes": [{"field": "messages", "value": value}]}
+
+    starts = range(0, len(updates), per_change)
+    entries = [entry(updates[start : start + per_change]) for start in starts]
+    return json.dumps({"object": "whatsapp_business_account", "entry": entries}).encode()
+
+
+def signed(body, secret=CREDENTIALS["appSecret"]):
+    return {"X-Hub-Signature-256": "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()}
+
+
 class WhatsApp(HttpServer):
     def __init__(self):
         super().__init__()
-        self.settings = {
-            "phoneNumberId": NUMBER_ID,
-            "accessToken": "EAAG-access-token",
-            "appSecret": "the-app-secret",
-            "verifyToken": "the-verify-token",
-            "apiUrl": f"{self.url}/v26.0",
-        }
+        self.settings = CREDENTIALS | {"phoneNumberId": NUMBER_ID, "apiUrl": f"{self.url}/v26.0"}
         self.default = self.accept
         # The bodies of the sends that it accepted, each with its "wamid".
         self.sent = []
@@ -80,29 +97,9 @@ class WhatsApp(HttpServer):
         [button] = [each["reply"] for each in buttons if each["reply"]["title"] == label]
         return self.inbound("interactive", {"type": "button_reply", "button_reply": button})
 
-    def body(self, *updates, number_id=NUMBER_ID, per_change=50):
-        def entry(some):
-            value = {
-                "metadata": {"phone_number_id": number_id},
-                "statuses": [update for update in some if "status" in update],
-                "messages": [update for update in some if "status" not in update],
-            }
-            return {"changes": [{"field": "messages", "value": value}]}
-
-        starts = range(0, len(updates), per_change)
-        entries = [entry(updates[start : start + per_change]) for start in starts]
-        return json.dumps({"object": "whatsapp_business_account", "entry": entries}).encode()
-
-    def signed(self, body, secret=None):
-        key = (secret or self.settings["appSecret"]).encode()
-        return {"X-Hub-Signature-256": "sha256=" + hmac.digest(key, body, "sha256").hex()}
-
-    def post(self, body, headers=None):
-        headers = self.signed(body) if headers is None else headers
-        return Client().post(self.webhook_url, body, "application/json", headers=headers)
-
     def report(self, *updates, **options):
-        response = self.post(self.body(*updates, **options))
+        body = batch_of(*updates, **options)
+        response = Client().post(self.webhook_url, body, "application/json", headers=signed(body))
         assert response.status_code == 200, response.content
         return response.json()
 

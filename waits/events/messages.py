@@ -56,28 +56,22 @@ class Outbox:
     def __init__(self, workspace_id: int, mode: str, connection: str) -> None:
         self.scope = {"workspace_id": workspace_id, "mode": mode, "connection": connection}
         self._sent: QuerySet[Message] = Message.objects.filter(**self.scope)
+        # It repeats the index's condition, which SQLite needs in order to use it.
+        self._named = self._sent.exclude(provider_id="")
 
     def by_any_id(self, ids: Iterable[str | None]) -> dict[str, Message]:
         """For a batch: those that have one of `ids`, under our id and under the provider's."""
         wanted = {id for id in ids if id and is_searchable(id)}
-        named = self._sent.exclude(provider_id="").filter(provider_id__in=wanted)
-        found = [*self._sent.filter(id__in=wanted), *named]
+        found = [*self._sent.filter(id__in=wanted), *self._named.filter(provider_id__in=wanted)]
         return {id: each for each in found for id in (each.id, each.provider_id) if id}
 
     def by_id(self, id: str) -> Message | None:
         return self._sent.filter(id=id).first() if MESSAGE_ID.fullmatch(id) else None
 
     def by_provider_id(self, provider_id: str) -> Message | None:
-        # The exclusion repeats the index's condition, which SQLite needs in order to use it.
-        return self._latest(self._sent.exclude(provider_id=""), "provider_id", provider_id)
-
-    def last_to(self, recipient: str) -> Message | None:
-        return self._latest(self._sent, "recipient", recipient)
-
-    def _latest(self, messages: QuerySet[Message], field: str, text: str) -> Message | None:
-        if not is_searchable(text):
+        if not is_searchable(provider_id):
             return None
-        return messages.filter(**{field: text}).order_by("-sent_at").first()
+        return self._named.filter(provider_id=provider_id).order_by("-sent_at").first()
 
 
 def is_searchable(text: str) -> bool:

@@ -242,7 +242,6 @@ class Migration(migrations.Migration):
                 (
                     "workspace",
                     models.ForeignKey(
-                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="ezflow_workspaces.workspace",
@@ -493,15 +492,6 @@ class Migration(migrations.Migration):
                 models.F("due_at"),
                 condition=models.Q(("due_at__isnull", False)),
                 name="ezflow_listener_due",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="message",
-            index=models.Index(
-                models.F("workspace"),
-                models.F("recipient"),
-                models.F("sent_at"),
-                name="ezflow_message_recipient",
             ),
         ),
         migrations.AddIndex(
