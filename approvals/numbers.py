@@ -23,9 +23,10 @@ def parse_number(typed: str) -> int | float:
     text = text.removeprefix(sign).lstrip()
     if unclear := _AMBIGUOUS.fullmatch(text):
         before, mark, after = unclear.groups()
+        decimals = after.rstrip("0") if after.endswith("0") else f"{after}0"
         raise ValueError(
             f"That can be read in two ways. Write {sign}{before}{after} for thousands, "
-            f"or {sign}{before}{mark}{after}0 for decimals."
+            f"or {sign}{before}{mark}{decimals or 0} for decimals."
         )
     match = _PLAIN.fullmatch(text) or _GROUPED.fullmatch(text)
     if not match or not (match["whole"] or match["part"]):

@@ -46,7 +46,7 @@ class FormField(Schema):
 
     @property
     def title(self) -> str:
-        return self.label or self.name
+        return self.label or self.name[0].upper() + self.name[1:].replace("_", " ")
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:

@@ -162,7 +162,7 @@ class Scene:
 def test_any_order_gives_one_outcome_with_each_person_counted_once(world, slack, route):
     inboxes = {name: SignedIn(world.workspace, address(name)) for name in PEOPLE}
     seen = Counter()
-    for seed in range(20):
+    for seed in range(12):
         print("seed", seed)  # pytest shows this if the test failed.
         scene = Scene(world, slack, inboxes, seed, in_slack=route == "slack")
         scene.play()

@@ -6,6 +6,7 @@ from approvals.inbox.views import PAGE_SIZE
 from tests.approvals.asking import BOSS, approval, approve_link, wait_id
 from tests.approvals.test_approval import ANN, BOB, flow
 from tests.approvals.test_forms import FIELDS
+from tests.slack.conftest import flow as slack_flow
 from tests.support.inbox import SignedIn, words_of
 from tests.support.world import World
 from waits.models import CommWaitPool
@@ -116,3 +117,13 @@ def test_it_is_paged_and_one_unreadable_request_hides_no_other(world, ann):
     CommWaitPool.objects.filter(id=ann.waiting()[0]).update(sealed_data=b"garbage")
     assert len(ann.waiting()) == PAGE_SIZE - 1
     assert "can't be shown" in words_of(ann.open())
+
+
+def test_a_slack_approval_that_names_a_member_can_be_decided_there(world, ann, slack):
+    named = world.start(slack_flow(approvers=["UANN"]), {"what": "<v7>"})
+    world.start(slack_flow(), {"what": "anything"})
+    assert ann.waiting() == [wait_id(named)]
+    assert "Deploy <v7>?" in words_of(ann.open())
+    ann.decide(wait_id(named))
+    world.work()
+    assert (named.output("ask")["approvedBy"], slack.messages[0].buttons()) == ("UANN", {})

@@ -72,9 +72,11 @@ class AskingWait(PeopleWait):
                 if recipient.delivery in _UNSENT:
                     continue
                 request["unlessSentSince"] = ledger.now.isoformat()
+            elif recipient.delivery == Delivery.FAILED:
+                recipient.delivery = Delivery.RETRYING
             recipient.latest_mail = new_id()
             if not recipient._state.adding:
-                recipient.save(update_fields=["latest_mail"])
+                recipient.save(update_fields=["delivery", "latest_mail"])
             ledger.queue(wait.job, wait, Call(LINK_MAIL, request, retry), key=recipient.latest_mail)
 
     def identify(self, wait: CommWaitPool, text: str) -> Person:
