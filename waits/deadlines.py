@@ -8,12 +8,12 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from waits.ending import Outcome, answering, end_waits, open_waits, still_unanswered
 from waits.kinds import wait_kind
 from waits.models import CommWaitPool
 from workflows.engine.chores import BATCH, Chore, register_chore
+from workflows.engine.fairness import FairQueue
 from workflows.engine.faults import report, together_or_singly
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled
@@ -24,14 +24,13 @@ PAUSE_AFTER_FAULT = timedelta(seconds=30)
 
 
 def work_on_due(
-    rows: QuerySet[Any],
+    batch: QuerySet[Any],
     work: Callable[[Ledger, list[UUID]], None],
     blame: Callable[[UUID, list[UUID], Exception], None],
-) -> int:
-    """Do `work` on the ids of a batch of due rows, under their Jobs' locks, and count them."""
-    batch = rows.filter(due_at__lte=timezone.now()).order_by("due_at")
+) -> list[int]:
+    """A `FairQueue`'s work: do `work` on the first rows' ids, under their Jobs' locks."""
     # Locks each row's Job, not the row, and passes over those that someone else is settling.
-    batch = batch.select_related("job").only("job__id")
+    batch = batch.select_related("job").only("job__workspace_id")
     batch = batch.select_for_update(of=("job",), no_key=True, skip_locked=True)
     due: dict[UUID, list[UUID]] = defaultdict(list)
 
@@ -40,15 +39,15 @@ def work_on_due(
             work(ledger, [id for job_id in job_ids for id in due[job_id]])
 
     with transaction.atomic():
-        for row in batch[:BATCH]:
+        rows = list(batch[:BATCH])
+        for row in rows:
             due[row.job_id].append(row.id)
         if due:
             together_or_singly(list(due), work_on, lambda id, error: blame(id, due[id], error))
-    return sum(map(len, due.values()))
+    return [row.job.workspace_id for row in rows]
 
 
-def expire_due() -> int:
-    return work_on_due(CommWaitPool.objects.all(), _expire, _back_off)
+expire_due = FairQueue(CommWaitPool.objects.all(), lambda due: work_on_due(due, _expire, _back_off))
 
 
 def expire_now(wait: CommWaitPool, *, actor: str = "") -> None:

@@ -138,7 +138,7 @@ class Job(models.Model):
         ]
         indexes = [
             models.Index("due_at", name="ezflow_job_due", condition=Q(due_at__isnull=False)),
-            # The last three let a list pass over Jobs, and the console count them, within the index.
+            # With the last three, a list skips Jobs, and the console counts them, within the index.
             models.Index(
                 "workspace", "created_at", "status", "mode", "workflow", name="ezflow_job_listing"
             ),

@@ -16,7 +16,8 @@ register_chore(Chore(TURNS, Job.objects.all(), take_turns))
 register_chore(Chore(CANCELLATIONS, CancelRequest.objects.all(), cancel_due))
 register_chore(Chore(DISABLED, Workflow.objects.all(), fail_disabled_batch))
 register_chore(Chore(CLEAN_UPS, CleanUp.objects.all(), start_clean_ups))
-register_chore(Dispatcher())
+_dispatcher = Dispatcher()
+register_chore(_dispatcher, _dispatcher.drain)
 
 
 @shared_task(name="ezflow.sweep", ignore_result=True)

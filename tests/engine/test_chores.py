@@ -6,6 +6,7 @@ from django.db import connections, transaction
 from django.utils import timezone
 
 from workflows.engine.chores import BATCH, Chore
+from workflows.engine.crew import Crew
 from workflows.models import Heartbeat, Job
 
 
@@ -27,7 +28,7 @@ def test_a_backlog_lets_other_writers_in():
 
     writer = threading.Thread(target=write)
     writer.start()
-    Chore("backlog", Job.objects.all(), work).shift()
+    Crew({"backlog": Chore("backlog", Job.objects.all(), work)}).drain("backlog")
     got_in = written.is_set()
     writer.join()
     assert got_in

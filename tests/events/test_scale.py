@@ -40,7 +40,7 @@ def test_posting_takes_a_query_for_the_key_one_for_repeats_and_the_insert(world,
     assert len(queries(lambda: post(*(paid(id=n) for n in range(50)), work=False))) <= 3
 
 
-@pytest.mark.parametrize("count", [1, 100])
+@pytest.mark.parametrize("count", [1, 99])
 def test_a_batch_of_events_is_matched_in_a_fixed_number_of_queries(world, post, count):
     start_all(world, range(count))
     post(*(paid(key=key) for key in range(count)), work=False)

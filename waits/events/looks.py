@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from waits.deadlines import PAUSE_AFTER_FAULT, work_on_due
@@ -17,6 +17,7 @@ from waits.events.stops import stop
 from waits.events.verdicts import Sightings
 from waits.models import CommWaitPool, Event, Listener
 from workflows.engine.chores import BATCH, Chore, register_chore
+from workflows.engine.fairness import FairQueue
 from workflows.engine.faults import report, together_or_singly
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled
@@ -25,11 +26,16 @@ from workflows.engine.stopping import fail_disabled
 _LISTENERS_A_BATCH = 4 * BATCH
 
 
-def offer_events() -> int:
-    due = Event.objects.filter(due_at__lte=timezone.now()).order_by("due_at", "id")
+def _offer_batch(due: QuerySet[Event]) -> list[int]:
+    due = due.order_by("due_at", "id").select_for_update(no_key=True, skip_locked=True)
     with transaction.atomic():
-        events = list(due.select_for_update(no_key=True, skip_locked=True)[:BATCH])
-        return _Offer(events).make() if events else 0
+        events = list(due[:BATCH])
+        if events:
+            _Offer(events).make()
+    return [event.workspace_id for event in events]
+
+
+offer_events = FairQueue(Event.objects.all(), _offer_batch)
 
 
 class _Offer:
@@ -50,7 +56,7 @@ class _Offer:
             self.events = [event for event in self.events if event.topic <= self.cut[0]]
         self.postponed: set[int] = set()
 
-    def make(self) -> int:
+    def make(self) -> None:
         job_ids = {job_id for _, _, job_id in self.page}
         job_ids.update(event.job_id for event in self.events if event.job_id)
         if job_ids:
@@ -63,7 +69,6 @@ class _Offer:
             Event.objects.filter(id__in=unfinished).update(due_at=now, offered_up_to=self.cut[1])
         if self.postponed:
             Event.objects.filter(id__in=self.postponed).update(due_at=now + PAUSE_AFTER_FAULT)
-        return max(len(self.events), len(self.page))
 
     def _listener_ids(self, job_ids: Collection[UUID]) -> list[UUID]:
         return [id for _, id, job_id in self.page if job_id in job_ids]
@@ -86,8 +91,9 @@ class _Offer:
         self.postponed.update(event.id for event in self.events if event.job_id == job_id)
 
 
-def look_back() -> int:
-    return work_on_due(Listener.objects.all(), _look_back, _put_off)
+look_back = FairQueue(
+    Listener.objects.all(), lambda due: work_on_due(due, _look_back, _put_off), "job__workspace_id"
+)
 
 
 def _look_back(ledger: Ledger, listener_ids: list[UUID]) -> None:

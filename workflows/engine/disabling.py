@@ -13,7 +13,7 @@ def fail_disabled_batch() -> int:
     failed = 0
     for workflow in Workflow.objects.filter(due_at__lte=timezone.now()):
         stale = _stale(workflow)
-        failed += work_on_batch(stale, fail_disabled)
+        failed += len(work_on_batch(stale, fail_disabled))
         # A start that commits later than this is due, so its first turn fails it.
         if not stale.exists():
             Workflow.objects.filter(id=workflow.id, epoch=workflow.epoch).update(due_at=None)

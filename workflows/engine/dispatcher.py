@@ -14,7 +14,7 @@ from django.db import connection
 from workflows.engine import effects
 from workflows.engine.chores import Chore
 from workflows.engine.effects import Attempt
-from workflows.engine.faults import OUTAGES, logger
+from workflows.engine.faults import OUTAGES, logger, surviving
 from workflows.engine.nudges import EFFECTS
 from workflows.engine.shares import Shares
 from workflows.engine.threads import Threads
@@ -24,6 +24,8 @@ THREADS = 64
 _RENEW_EVERY = effects.LEASE.total_seconds() / 4
 # While effects run, look for more this often: a nudge may have gone to another process.
 _POLL = 0.25
+_LINGER = 0.04
+_BREATH = 0.003
 
 
 class Dispatcher(Chore):
@@ -36,15 +38,26 @@ class Dispatcher(Chore):
         self._unrecorded: dict[tuple[UUID, UUID | None], Attempt] = {}
         self._threads = Threads()
         self._renewed_at = self._looked_past_at = 0.0
-        self._closing = threading.Event()
+        self._draining = threading.Lock()
+        self._asked, self._closing = threading.Event(), threading.Event()
         worker_shutting_down.connect(self._stop_claiming)
+
+    def drain(self) -> None:
+        """One thread a process dispatches. A call meanwhile only asks it to look again."""
+        self._asked.set()
+        while self._asked.is_set() and self._draining.acquire(blocking=False):
+            try:
+                with surviving(self.task):
+                    self.shift()
+            finally:
+                self._draining.release()
 
     def shift(self) -> None:
         while True:
             self._asked.clear()
             try:
                 self._record()
-                self._claim()
+                claimed = self._claim()
                 self._renew()
             except OUTAGES as error:
                 if not self._running:
@@ -56,6 +69,8 @@ class Dispatcher(Chore):
                 continue
             if not self._running:
                 return
+            # Quick calls that began together are recorded together, and more gather meanwhile.
+            time.sleep(0 if claimed < 2 else _LINGER if claimed < THREADS // 2 else _BREATH)
             self._asked.wait(_POLL)
 
     def _record(self) -> None:
@@ -78,7 +93,8 @@ class Dispatcher(Chore):
             if attempt.limit and attempt.limit[0] < now and key not in self._unrecorded:
                 self._unrecorded[key] = Attempt(copy(attempt.effect), error=attempt.limit[1])
 
-    def _claim(self) -> None:
+    def _claim(self) -> int:
+        before = len(self._running)
         shares = Shares(THREADS, [attempt.effect for attempt in self._running.values()])
         # Looking past a group that has its share reads all its backlog, so not after each result.
         may_look_past = time.monotonic() - self._looked_past_at > _POLL
@@ -88,8 +104,9 @@ class Dispatcher(Chore):
                 self._running[attempt.effect.id, attempt.effect.claim] = attempt
                 self._threads.run(partial(self._perform, attempt))
             if not (shares.passed_over and may_look_past):
-                return
+                break
             self._looked_past_at = time.monotonic()
+        return len(self._running) - before
 
     def _renew(self) -> None:
         if self._running and time.monotonic() - self._renewed_at > _RENEW_EVERY:

@@ -2,11 +2,12 @@
 
 import logging
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, OperationalError, connection
 
 from workflows.definition.outcomes import Failed
 from workflows.errors import UnreadableError
@@ -42,6 +43,18 @@ def together_or_singly(
         raise
     except Exception:
         singly(items, work, blame)
+
+
+@contextmanager
+def surviving(task: str) -> Iterator[None]:
+    """A task that fails says so and ends. What it left undone is still owed, for the sweep."""
+    try:
+        yield
+    except OUTAGES as error:
+        logger.warning("%s waits for the database (%s).", task, type(error).__name__)
+        connection.close()
+    except Exception as error:
+        report(task, error)
 
 
 def report(what: str, error: Exception, job_id: object = None) -> Failed:

@@ -5,6 +5,11 @@ import math
 import os
 import threading
 import time
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -24,12 +29,15 @@ CANCELLATIONS = "ezflow.cancellations"
 
 # Work further off is left to a later sweep, so the broker holds nothing for a waiting Job.
 HORIZON = timedelta(seconds=2.5)
-# Nudges for one task that come within this many seconds become one message.
-_GAP = 0.02
+# Nudges for one task within a gap of so many seconds become one message. It widens under load.
+_MIN_GAP = 0.008
+_MAX_GAP = 0.1
+_CROWD = 3
 # Due times are rounded up to this, so that one message serves those that fall together.
 _TICKS_A_SECOND = 200
 
 _app_at_boot: Celery | None = None
+_holder: ContextVar[tuple[Container[str], set[str]] | None] = ContextVar("holder", default=None)
 
 
 def remember_celery_app() -> None:
@@ -54,7 +62,40 @@ def _current_app() -> Celery | None:
 def nudge(task: str, at: datetime | None = None) -> None:
     """Once the current transaction commits, have `task` run: now, or `at` a time that is near."""
     if settings.EZFLOW_NUDGE and (at is None or at <= timezone.now() + HORIZON):
-        transaction.on_commit(lambda: _publisher(os.getpid()).want(task, at), robust=True)
+        transaction.on_commit(lambda: _send(task, at), robust=True)
+
+
+@contextmanager
+def holding_back(tasks: Container[str]) -> Iterator[set[str]]:
+    """Collect this thread's nudges to run one of `tasks` now, instead of sending them."""
+    held: set[str] = set()
+    reset = _holder.set((tasks, held))
+    try:
+        yield held
+    finally:
+        _holder.reset(reset)
+
+
+def _send(task: str, at: datetime | None) -> None:
+    holder = _holder.get()
+    if holder and task in holder[0] and (at is None or at <= timezone.now()):
+        holder[1].add(task)
+    else:
+        _publisher(os.getpid()).want(task, at)
+
+
+@dataclass
+class _Pace:
+    """When the next message for one task may leave."""
+
+    gap: float = _MIN_GAP
+    quiet_until: float = 0
+    nudges: int = 0
+
+    def sent(self, now: float) -> None:
+        wider = self.nudges >= _CROWD
+        self.gap = min(self.gap * 2, _MAX_GAP) if wider else max(self.gap / 4, _MIN_GAP)
+        self.quiet_until, self.nudges = now + self.gap, 0
 
 
 class _Publisher:
@@ -64,7 +105,7 @@ class _Publisher:
         self._changed = threading.Condition()
         self._wanted: set[tuple[str, float | None]] = set()
         self._scheduled: set[tuple[str, float]] = set()
-        self._quiet_until: dict[str, float] = {}
+        self._paces: dict[str, _Pace] = defaultdict(_Pace)
         self._failing = False
         threading.Thread(target=self._run, name="ezflow-nudges", daemon=True).start()
 
@@ -78,6 +119,8 @@ class _Publisher:
                 if (task, eta) in self._scheduled:
                     return
                 self._scheduled.add((task, eta))
+            else:
+                self._paces[task].nudges += 1
             if (task, eta) not in self._wanted:
                 self._wanted.add((task, eta))
                 self._changed.notify()
@@ -92,12 +135,13 @@ class _Publisher:
             while True:
                 now = time.monotonic()
                 waits = {
-                    (task, eta): 0 if eta else self._quiet_until.get(task, 0) - now
+                    (task, eta): 0 if eta else self._paces[task].quiet_until - now
                     for task, eta in self._wanted
                 }
                 if due := {entry for entry, wait in waits.items() if wait <= 0}:
                     self._wanted -= due
-                    self._quiet_until.update((task, now + _GAP) for task, eta in due if not eta)
+                    for task in (task for task, eta in due if not eta):
+                        self._paces[task].sent(now)
                     return due
                 self._changed.wait(min(waits.values(), default=None))
 

@@ -4,11 +4,10 @@ import threading
 import time
 from datetime import datetime
 
-from django.db import connection
 from django.utils import timezone
 
 from workflows.engine.chores import chores
-from workflows.engine.faults import OUTAGES, logger
+from workflows.engine.faults import surviving
 from workflows.models import Heartbeat
 
 _NAME = "sweep"
@@ -33,10 +32,8 @@ def sweep_unless_just_done() -> None:
         return
     try:
         _swept_at = time.monotonic()
-        sweep()
-    except OUTAGES as error:
-        logger.warning("The sweep waits for the database (%s).", type(error).__name__)
-        connection.close()
+        with surviving("The sweep"):
+            sweep()
     finally:
         _sweeping.release()
 

@@ -10,12 +10,12 @@ from itertools import count
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from workflows.engine.advance import advance, first_state
 from workflows.engine.bulk import insert_rows
 from workflows.engine.cancellations import cancel_requested
 from workflows.engine.chores import BATCH
+from workflows.engine.fairness import FairQueue
 from workflows.engine.faults import pause_after, report
 from workflows.engine.ledger import Ledger, locked, locking
 from workflows.engine.reader import JobReader, Starts, record_of
@@ -35,31 +35,32 @@ _SECONDS_A_BATCH = 0.25
 _RERUN_FIELDS = [f.name for f in Step._meta.concrete_fields if f.name not in ("id", "job")]
 
 
-def take_turns() -> int:
+def _take_turns(due: QuerySet[Job]) -> list[int]:
     """A batch. If long Jobs filled it, the workflows that wait behind theirs get a batch too."""
     long_running: set[UUID] = set()
-    taken = 0
+    served: list[int] = []
     while True:
         known = len(long_running)
-        due = Job.objects.filter(due_at__lte=timezone.now()).exclude(workflow_id__in=long_running)
-        taken += work_on_batch(
-            due.order_by("due_at"), lambda ledger: long_running.update(_turn(ledger))
-        )
+        others = due.exclude(workflow_id__in=long_running)
+        served += work_on_batch(others, lambda ledger: long_running.update(_turn(ledger)))
         if len(long_running) == known:
-            return taken
+            return served
 
 
-def work_on_batch(jobs: QuerySet[Job], work: Callable[[Ledger], None]) -> int:
-    """Do `work` on the first of `jobs` that nobody has locked, and count them."""
-    job_ids: list[UUID] = []
+take_turns = FairQueue(Job.objects.all(), _take_turns)
+
+
+def work_on_batch(jobs: QuerySet[Job], work: Callable[[Ledger], None]) -> list[int]:
+    """Do `work` on the first of `jobs` that nobody has locked. Returns each one's workspace id."""
+    taken: dict[UUID, int] = {}
     try:
         with locking(jobs[:BATCH], skip_locked=True) as ledger:
-            job_ids = list(ledger.jobs)
+            taken = {job.id: job.workspace_id for job in ledger.jobs.values()}
             work(ledger)
     except Exception:
-        if not job_ids:
+        if not taken:
             raise
-        for job_id in job_ids:
+        for job_id in taken:
             try:
                 with locking(jobs.filter(id=job_id), skip_locked=True) as ledger:
                     work(ledger)
@@ -67,7 +68,7 @@ def work_on_batch(jobs: QuerySet[Job], work: Callable[[Ledger], None]) -> int:
             # backing off fails too.
             except Exception as error:
                 _back_off(job_id, error)
-    return len(job_ids)
+    return list(taken.values())
 
 
 def _back_off(job_id: UUID, error: Exception) -> None:

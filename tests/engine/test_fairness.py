@@ -1,0 +1,68 @@
+"""One workspace's backlog, and another's work behind it. Each call of a chore is one round."""
+
+import pytest
+
+from tests.support.world import World
+from waits.deadlines import expire_due
+from waits.events.looks import look_back, offer_events
+from workflows.engine import fairness
+from workflows.engine.chores import BATCH
+from workflows.engine.turns import take_turns
+from workflows.models import Job
+
+NAP = "nodes: [{id: nap, type: DELAY, duration: PT1H}]"
+PAID = """
+nodes:
+  - {id: wait, type: WAIT_FOR_EVENT, event: paid, correlationId: "{{ input }}", timeout: P1D, onTimeout: fail}
+"""  # noqa: E501
+FLOOD = 2 * BATCH + 10
+
+
+@pytest.fixture
+def other(world, monkeypatch):
+    """It comes second. The rest between looks follows the real clock, so it is taken out."""
+    monkeypatch.setattr(fairness, "_REST_FACTOR", -1)
+    for queue in (take_turns, expire_due, look_back, offer_events):
+        monkeypatch.setattr(queue, "_rests_until", 0)
+    return World(world.clock, "other")
+
+
+def flood(world, source):
+    workflow = world.save(source)
+    for number in range(FLOOD):
+        world.start(workflow, str(number), work=False)
+    world.skip(seconds=1, work=False)
+
+
+def paid(key):
+    return {"event": "paid", "correlationId": key}
+
+
+def test_a_flood_of_starts_does_not_keep_another_workspace_waiting(world, other):
+    flood(world, NAP)
+    run = other.start(NAP, work=False)
+    take_turns()
+    assert run.status == "WAITING"
+    assert Job.objects.filter(status="QUEUED").count() > BATCH
+
+
+def test_a_days_backlog_of_timers_does_not_either(world, other):
+    flood(world, NAP)
+    world.work()
+    world.skip(seconds=1)
+    run = other.start(NAP)
+    world.skip(days=1, work=False)
+    expire_due()
+    assert run.steps == {"nap": "completed"}
+    assert Job.objects.filter(status="WAITING").count() > BATCH
+
+
+def test_nor_does_a_flood_of_events(world, other):
+    flood(world, PAID)
+    run = other.start(PAID, "mine")
+    world.api.post("events", [paid(str(number)) for number in range(FLOOD)])
+    world.skip(seconds=1, work=False)
+    other.api.post("events", paid("mine"))
+    offer_events()
+    assert run.steps == {"wait": "completed"}
+    assert Job.objects.filter(status="WAITING").count() > BATCH
