@@ -7,6 +7,7 @@ from datetime import datetime
 from approvals.kinds import panel_of, votes_on
 from approvals.models import Decision, SlackQuestion, Vote
 from waits.ending import Outcome
+from waits.links.recipients import undisguised
 from waits.models import CommWaitPool, Recipient
 from workflows.definition.values import Json
 from workflows.workspaces.models import Mode
@@ -26,7 +27,7 @@ _WITHDRAWN = {
 def message_for(question: SlackQuestion) -> dict[str, Json]:
     """`text` and `blocks`, as the wait stands now."""
     wait = question.wait
-    votes, sections = votes_on(wait), _sections(wait.data["markup"])
+    votes, sections = votes_on(wait), _sections(undisguised(wait.data["markup"]))
     if wait.already_executed:
         standing, buttons = _outcome(question, votes), []
     else:

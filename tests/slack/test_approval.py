@@ -4,6 +4,7 @@ import pytest
 
 from tests.slack.conftest import approval, flow, followed
 from tests.support.api import Api, refusal
+from tests.support.inbox import SignedIn
 from tests.support.slack import refused, throttled
 from workflows.errors import EzFlowError
 
@@ -78,6 +79,43 @@ def test_run_data_stays_text_in_every_version_however_long_it_grows(slack, ask, 
         assert "<!channel>" not in str(version)
         assert all(text["verbatim"] for text in texts)
         assert "".join(html.unescape(text["text"]) for text in texts) == f"Deploy {data}?"
+
+
+def test_run_data_cannot_make_the_question_read_backwards(slack, ask):
+    ask(what="\u202ev7")
+
+    assert slack.question.text.startswith("Deploy v7?")
+
+
+def test_a_person_is_one_person_in_slack_and_in_the_inbox(world, slack, ask, click):
+    ann, bob, eve = (SignedIn(world.workspace, f"{n}@example.com") for n in ("ann", "bob", "eve"))
+    run = ask(
+        approvers=["UANN", "bob@example.com", "eve@example.com"],
+        exclude="UEVE",
+        quorum=2,
+        what="<R&D>",
+    )
+    [wait] = ann.waiting()
+    assert "Deploy &lt;R&amp;D&gt;?" in ann.open().text
+    assert eve.decide(wait).status_code == 404
+
+    ann.decide(wait)
+    click("UANN", "approve")
+    assert "1 of 2 approvals: <@UANN>" in slack.question.text
+
+    bob.decide(wait)
+    world.work()
+    output = run.output("ask")
+    assert (output["approvedBy"], output["approvedByName"]) == ("UBOB", "bob")
+    assert [vote["route"] for vote in output["decisions"]] == ["inbox", "inbox"]
+    assert not slack.question.buttons()
+
+
+def test_the_deadline_may_count_business_hours(world, slack):
+    hours = {"days": ["mon", "tue"], "from": "09:00", "to": "10:00"}
+    world.start(flow(timeoutMinutes=90, clock="business") | {"businessHours": hours}, {"what": 1})
+
+    assert "2027-01-05 09:30 UTC" in slack.question.text
 
 
 def test_a_test_job_says_so(world, slack, ask):
