@@ -20,6 +20,9 @@ from workflows.definition.values import is_plain_text
 from workflows.workspaces.connection_kinds import ConnectionKind, Incoming, Secret
 
 WEBHOOK_USER = "ezflow"
+PASSWORD_HINT = (
+    f"Make one up. Give the provider the webhook URL as https://{WEBHOOK_USER}:PASSWORD@…"
+)
 
 # With a "+" and a reference, it fills the 64 characters that an address has before its "@".
 _MAX_REPLY_NAME = 23
@@ -89,7 +92,7 @@ class EmailConnection(ConnectionKind):
 class ReportingConnection(EmailConnection):
     """One whose `webhookUrl` hears what became of its mail."""
 
-    webhook_password: WebhookPassword | None = None
+    webhook_password: WebhookPassword | None = Field(None, description=PASSWORD_HINT)
 
     webhook_methods = ("POST",)
     # Amazon SNS sends its credentials only after this challenge.

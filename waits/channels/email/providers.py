@@ -14,9 +14,10 @@ from anymail.message import AnymailMessage
 from anymail.signals import AnymailInboundEvent, AnymailTrackingEvent, EventType
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest
+from pydantic import Field
 from requests import Response
 
-from waits.channels.email.connection import ReportingConnection, WebhookPassword
+from waits.channels.email.connection import PASSWORD_HINT, ReportingConnection, WebhookPassword
 from waits.channels.email.inbound import read_mail
 from waits.channels.email.machines import link_scanner, prefetcher
 from waits.channels.email.reports import Report, event_id, failure, harmless, hit
@@ -46,7 +47,7 @@ _FAILURES = {
 
 
 class ProviderConnection(ReportingConnection):
-    webhook_password: WebhookPassword
+    webhook_password: WebhookPassword = Field(description=PASSWORD_HINT)
 
     tracks = True
     extra_headers: ClassVar[Mapping[str, str]] = {}
