@@ -47,7 +47,7 @@ def furnish(workspace):
     return {
         "workflow": ["refund"],
         "member": [add_member(workspace, "ann@example.com").id],
-        "key": [authenticate(new_key(workspace, "live")).id],
+        "key": [workspace.keys.get(prefix=new_key(workspace, "live")[:16]).id],
         "domain": [add_domain(workspace, "example.net")[0].id],
         "connection": ["live", "crm"],
     }
@@ -158,7 +158,8 @@ def test_a_key_is_shown_once_and_can_be_revoked(world, owner):
     ]
     assert key not in str(elsewhere)
     assert "messages" not in shown.cookies
-    owner.post(url(world.workspace, "key-revoke", authenticate(key).id))
+    assert LogEntry.objects.get().change_message == f"Created API key {authenticate(key).prefix}."
+    owner.post(url(world.workspace, "key-revoke", world.workspace.keys.get(prefix=key[:16]).id))
     assert authenticate(key) is None
 
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from workflows.errors import InvalidError, NotFoundError
 from workflows.workspaces.models import ApiKey, Mode, Workspace
 
-_PREFIX_LENGTH = len("ez_live_") + 8
+PREFIX_LENGTH = len("ez_live_") + 8
 # Written out, since every call runs it and the ORM takes longer to build it than to run it.
 _BY_DIGEST = (
     f"SELECT w.*, k.mode AS key_mode FROM {Workspace._meta.db_table} w"
@@ -30,13 +30,13 @@ def new_key(workspace: Workspace, mode: str) -> str:
         raise InvalidError("invalid_mode", f"{mode!r} is not a mode: use live or test.")
     key = f"ez_{mode}_{secrets.token_hex(24)}"
     ApiKey.objects.create(
-        workspace=workspace, mode=mode, prefix=key[:_PREFIX_LENGTH], digest=_digest(key)
+        workspace=workspace, mode=mode, prefix=key[:PREFIX_LENGTH], digest=_digest(key)
     )
     return key
 
 
 def revoke_key(workspace: Workspace, key_or_prefix: str) -> ApiKey:
-    prefix = key_or_prefix.strip()[:_PREFIX_LENGTH]
+    prefix = key_or_prefix.strip()[:PREFIX_LENGTH]
     good_keys = ApiKey.objects.filter(workspace=workspace, revoked_at=None).order_by("id")
     key = next((key for key in good_keys if key.prefix == prefix), None)
     if key is None:
@@ -53,7 +53,7 @@ def revoke_key(workspace: Workspace, key_or_prefix: str) -> ApiKey:
 def authenticate(key: str) -> Caller | None:
     """None if the key is unknown or revoked."""
     for workspace in Workspace.objects.raw(_BY_DIGEST, [_digest(key)]):
-        return Caller(workspace, vars(workspace)["key_mode"], key[:_PREFIX_LENGTH])
+        return Caller(workspace, vars(workspace)["key_mode"], key[:PREFIX_LENGTH])
     return None
 
 

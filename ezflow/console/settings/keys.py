@@ -11,7 +11,7 @@ from ezflow.console.confirming import confirm
 from ezflow.console.numbered import numbered_page
 from ezflow.console.settings.pages import render_tab, row_numbered
 from ezflow.console.shell import Visit
-from workflows.workspaces.keys import authenticate, new_key, revoke_key
+from workflows.workspaces.keys import PREFIX_LENGTH, new_key, revoke_key
 from workflows.workspaces.models import Mode
 
 
@@ -29,7 +29,7 @@ def create(visit: Visit) -> HttpResponse:
     @transaction.atomic
     def show_once(values: dict[str, Any]) -> HttpResponse:
         key = new_key(visit.workspace, values["mode"])
-        record(visit, f"Created API key {authenticate(key)}.")
+        record(visit, f"Created API key {key[:PREFIX_LENGTH]}.")
         # No redirect, which would have to keep the key somewhere.
         return visit.render("settings/new_key.html", {"title": "Your new key", "key": key})
 
