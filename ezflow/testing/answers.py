@@ -24,13 +24,13 @@ class RefusedError(AssertionError):
         self.status = status
 
 
-def use_link(url: str, body: Json, user: Any = None) -> None:
+def use_link(token: str, body: Json, user: Any = None) -> None:
     __tracebackhide__ = True
     text = json.dumps(as_data(body, "The answer"))
     request = RequestFactory().post("/", text, "application/json")
-    request.user = user or AnonymousUser()
+    request.user = AnonymousUser() if user is None else user
     request._dont_enforce_csrf_checks = True  # type: ignore[attr-defined]
-    _send(LinkView, request, token=url.rpartition("/")[2])
+    _send(LinkView, request, token=token)
 
 
 def call_webhook(
