@@ -88,7 +88,7 @@ class RedactingFormatter(logging.Formatter):
 
 def keep_tokens_out_of_logs() -> None:
     """For a host project, whose handlers know nothing of links. No logger inherits a filter."""
-    suspicious = (SuspiciousOperation, *SuspiciousOperation.__subclasses__())
+    suspicious: list[type] = [SuspiciousOperation, *SuspiciousOperation.__subclasses__()]
     security = ("csrf", *(kind.__name__ for kind in suspicious))
     servers = ("django.server", "django.channels.server", "gunicorn.access", "uvicorn.access")
     for name in ("django.request", *servers, *(f"django.security.{each}" for each in security)):

@@ -4,6 +4,7 @@ import hmac
 import json
 import time
 from dataclasses import dataclass, field
+from itertools import count
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from slack_sdk.signature import SignatureVerifier
@@ -79,7 +80,7 @@ class SlackMessage:
             "user": self._slack.user(person),
             "channel": {"id": channel},
             "container": {"type": "message", "channel_id": channel, "message_ts": self.ts},
-            "actions": [buttons[action_id]],
+            "actions": [buttons[action_id] | {"action_ts": self._slack.new_ts()}],
         }
         body, now = urlencode({"payload": json.dumps(click)}), str(int(time.time()))
         signature = SignatureVerifier(_SECRET).generate_signature(timestamp=now, body=body)
@@ -93,8 +94,12 @@ class Slack:
     def __init__(self, workspace_id: int) -> None:
         self.messages: list[SlackMessage] = []
         self._workspace_id = workspace_id
+        self._serial = count()
         self._addresses: dict[str, str] = {}
         self._channels: dict[str, str] = {}
+
+    def new_ts(self) -> str:
+        return f"{int(time.time())}.{next(self._serial):06}"
 
     def user(self, person: str) -> Json:
         """By user id or by address."""
@@ -123,9 +128,8 @@ class Slack:
         if method.startswith("users."):
             return {"user": self.user(given.get("email") or given["user"])}
         if method == "chat.postMessage":
-            ts = f"{int(time.time())}.{len(self.messages):06}"
             connection = _connection(request, self._workspace_id)
-            message = SlackMessage(given["channel"], ts, self, connection)
+            message = SlackMessage(given["channel"], self.new_ts(), self, connection)
             self.messages.append(message)
         elif method == "chat.update":
             message = next(each for each in self.messages if each.ts == given["ts"])

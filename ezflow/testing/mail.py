@@ -7,11 +7,12 @@ from django.contrib.auth.models import AnonymousUser
 from django.utils.functional import SimpleLazyObject
 
 from ezflow.testing.answers import use_link
+from waits.channels.email.buttons import action_of
 from waits.channels.email.references import message_id_in
 from waits.channels.email.reports import Report, failure, hit, store
 from waits.events.messages import reply_event, stage_event
 from waits.links.tokens import digest_of
-from waits.models import Link, MailboxMessage, Message, SentMail
+from waits.models import Link, MailboxMessage, Message
 from workflows.definition.values import Json
 from workflows.engine.chores import run_due_work
 from workflows.workspaces.members import add_member
@@ -32,23 +33,19 @@ class Mail:
 
     def approve(self, comment: str = "", **fields: Json) -> None:
         __tracebackhide__ = True
-        self._use("approve", "approve", {"comment": comment} | fields)
+        self._use("approve", {"comment": comment} | fields)
 
     def reject(self, comment: str = "") -> None:
         __tracebackhide__ = True
-        self._use("reject", "reject", {"comment": comment})
+        self._use("reject", {"comment": comment})
 
     def call_back(self, payload: Json = None) -> None:
         __tracebackhide__ = True
-        self._use("callback", "", {} if payload is None else payload)
+        self._use("", {} if payload is None else payload)
 
     def press(self, action: str) -> None:
         __tracebackhide__ = True
-        buttons = SentMail.objects.get(message=self._record()).content["buttons"]
-        actions = [button["action"] for button in buttons]
-        if action not in actions:
-            raise AssertionError(f"{self} has no button {action!r}. It has {actions}.")
-        self._use(action, str(actions.index(action)), {})
+        self._use(action, {})
 
     def deliver(self) -> None:
         __tracebackhide__ = True
@@ -72,12 +69,13 @@ class Mail:
         __tracebackhide__ = True
         _report(failure(self._record(), "bounced", str(uuid4()), reason, permanent=True, hard=True))
 
-    def _use(self, name: str, action: str, body: Json) -> None:
+    def _use(self, action: str, body: Json) -> None:
         __tracebackhide__ = True
         tokens = {digest_of(token): token for token in _TOKEN.findall(self.text)}
-        link = Link.objects.filter(digest__in=tokens, action=action).first()
-        if link is None:
-            raise AssertionError(f"{self} has no {name} link.")
+        links = {action_of(link): link for link in Link.objects.filter(digest__in=tokens)}
+        if (link := links.get(action)) is None:
+            has = [each or "call_back" for each in sorted(links)]
+            raise AssertionError(f"{self} has no link for {action or 'call_back'!r}. It has {has}.")
         # Only a link that requires a login asks who this is.
         user = SimpleLazyObject(lambda: add_member(link.workspace, self.to).user or AnonymousUser())
         use_link(tokens[link.digest], body, user)

@@ -54,7 +54,7 @@ def celery_app() -> Celery | None:
 
 
 def _current_app() -> Celery | None:
-    app: Celery = current_app._get_current_object()  # type: ignore[attr-defined]
+    app = current_app._get_current_object()  # type: ignore[attr-defined]
     # With none, Celery makes one up, which would publish to a RabbitMQ on localhost.
     return None if app.main == "default" and not app.fixups else app
 
