@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from approvals.kinds import ESCALATION, REMINDER, reserves_to_come, voting_kind
-from waits.ending import open_waits
+from waits.ending import if_answerable
 from waits.models import CommWaitPool
 from waits.people import Occasion, Reason, add_recipients, recipients_of
 from workflows.definition.outcomes import Failed
@@ -21,9 +21,8 @@ class _Alarm(EffectKind):
         return effect.request
 
     def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
-        for wait in open_waits(ledger, CommWaitPool.objects.filter(id=result["wait"])):
-            if wait.job.is_live and wait.takes_answers_at(ledger.now):
-                self.ring(ledger, wait, datetime.fromisoformat(result["at"]))
+        for wait in if_answerable(ledger, result["wait"]):
+            self.ring(ledger, wait, datetime.fromisoformat(result["at"]))
 
     def failed(self, ledger: Ledger, effect: Effect, error: Failed) -> None:
         """Its worker was lost, and had nothing to do."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from uuid import UUID
 
 from django.db.models import F, QuerySet
 from django.utils import timezone
@@ -35,6 +36,12 @@ def open_waits(ledger: Ledger, waits: QuerySet[CommWaitPool]) -> list[CommWaitPo
     for wait in found:
         wait.job = ledger.jobs[wait.job_id]
     return found
+
+
+def if_answerable(ledger: Ledger, wait_id: UUID) -> list[CommWaitPool]:
+    """The wait if it would take an answer now, read under the lock, and else nothing."""
+    waits = open_waits(ledger, CommWaitPool.objects.filter(id=wait_id))
+    return [wait for wait in waits if wait.job.is_live and wait.takes_answers_at(ledger.now)]
 
 
 def with_rivals(ledger: Ledger, waits: Sequence[CommWaitPool]) -> list[CommWaitPool]:

@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db.models import Q
 from django.template.loader import render_to_string
 
-from waits.ending import Outcome, end_waits, open_waits
+from waits.ending import Outcome, end_waits, if_answerable
 from waits.kinds import wait_kind
 from waits.links.kinds import mint_link
 from waits.links.recipients import awaited, question_for
@@ -199,10 +199,9 @@ def _record(
 
 def fail_if_unanswerable(ledger: Ledger, wait_id: UUID) -> None:
     within_reach = Q(may_answer=True) & ~Q(delivery=Delivery.FAILED) | Q(answered_at__isnull=False)
-    for wait in open_waits(ledger, CommWaitPool.objects.filter(id=wait_id)):
+    for wait in if_answerable(ledger, wait_id):
         kind = _asking_kind(wait)
-        is_open = wait.job.is_live and wait.takes_answers_at(ledger.now)
-        if is_open and wait.recipients.filter(within_reach).count() < kind.answers_needed(wait):
+        if wait.recipients.filter(within_reach).count() < kind.answers_needed(wait):
             failure = Failed("delivery_failed", kind.delivery_failure(wait))
             end_waits(ledger, [(wait, failure)], Outcome.FAILED)
 
