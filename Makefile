@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=wo
 # The markers of the tests that run on PostgreSQL. CI widens this to the whole suite.
 ON_POSTGRES ?= postgres
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.runtime
 	$(BIN)/ezflow demo --port $(PORT)
@@ -22,6 +22,14 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
+
+bench: $(VENV)/.dev $(VENV)/dbos/.installed
+	$(BIN)/python -m benchmarks.compare $(VENV)/dbos
+
+$(VENV)/dbos/.installed: benchmarks/dbos-requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv $(VENV)/dbos
+	$(VENV)/dbos/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("EzFlow needs Python 3.11 or later, as in: make PYTHON=python3.12")'

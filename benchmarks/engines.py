@@ -49,7 +49,7 @@ def order_input(order: str, due: float = 0) -> dict[str, Any]:
 class Engine:
     start_path: str
     events_path: str
-    # Each counts all that has got so far since the database was made.
+    # Each counts all that has got so far since the measuring began.
     parked_query: str
     finished_query: str
 
@@ -90,15 +90,24 @@ class Engine:
 class EzFlow(Engine):
     start_path = "/api/v1/workflows/{}/jobs"
     events_path = "/api/v1/events"
-    parked_query = "SELECT count(*) FROM ezflow_waits_commwaitpool"
-    finished_query = "SELECT count(*) FROM ezflow_workflows_job WHERE status = 'COMPLETED'"
 
     def __init__(self, stack: Any, key: str) -> None:
         super().__init__(stack.database_url, [stack.port], key)
         self.stack = stack
+        self.count_from_now()
+
+    def count_from_now(self) -> None:
+        """So that polling reads none of the Jobs that were there before."""
+        self._recent = f"WHERE workspace_id = 1 AND created_at > '{datetime.now(UTC)}'"
+        self.parked_query = f"SELECT count(*) FROM ezflow_waits_commwaitpool {self._recent}"
+        self.finished_query = (
+            f"SELECT count(*) FROM ezflow_workflows_job {self._recent} AND status = 'COMPLETED'"
+        )
 
     def steps(self, order: str) -> Any:
-        query = "SELECT job_id FROM ezflow_waits_commwaitpool WHERE correlation_id = %s"
+        query = (
+            f"SELECT job_id FROM ezflow_waits_commwaitpool {self._recent} AND correlation_id = %s"
+        )
         [(job_id,)] = self.database.execute(query, [order])
         return self.stack.wait_for_job(job_id, "COMPLETED", key=self.key)["steps"]
 
