@@ -17,6 +17,10 @@ x-ezflow: &ezflow
     EZFLOW_DKIM_SELECTOR:
     EZFLOW_ALLOWED_NETWORKS:
     EZFLOW_STEP_MODULES:
+    EZFLOW_KEEP_JOBS_DAYS:
+    EZFLOW_KEEP_EVENTS_DAYS:
+    EZFLOW_METRICS_TOKEN:
+    EZFLOW_LOG_FORMAT:
     WEB_CONCURRENCY:
   depends_on:
     release: {condition: service_completed_successfully}
@@ -45,6 +49,8 @@ services:
   effects:
     <<: *ezflow
     command: effects
+    # Running calls end first. The longest timeout that a step may have is an hour.
+    stop_grace_period: 61m
 
   beat:
     <<: *ezflow

@@ -25,7 +25,8 @@ __all__ = [
 # For the settings of a host project.
 APPS = ["ezflow", "approvals", "waits", "workflows", "workflows.workspaces"]
 BEAT_SCHEDULE: dict[str, Any] = {
-    "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0, "options": {"expires": 5}}
+    "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0, "options": {"expires": 5}},
+    "ezflow.prune": {"task": "ezflow.prune", "schedule": 3600.0, "options": {"expires": 3600}},
 }
 TASK_ROUTES = {"ezflow.effects": {"queue": "ezflow.effects"}}
 

@@ -9,6 +9,7 @@ from ezflow import hosting
 class EzFlowConfig(AppConfig):
     name = "ezflow"
     verbose_name = "EzFlow"
+    default_auto_field = "django.db.models.BigAutoField"
 
     def __init__(self, app_name: str, app_module: ModuleType | None) -> None:
         # The apps after this one need both in order to be imported at all.
@@ -20,4 +21,5 @@ class EzFlowConfig(AppConfig):
         from ezflow.logs import keep_tokens_out_of_logs
 
         import_module("ezflow.checks")
+        import_module("ezflow.tasks")
         keep_tokens_out_of_logs()

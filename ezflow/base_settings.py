@@ -19,13 +19,16 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "ezflow.https.presume_https",
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "ezflow.logs.access_log",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "ezflow.logins.LoginThrottle",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -59,6 +62,17 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+
+# For every page that has no policy of its own.
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        **{f"{kind}-src": ["'self'"] for kind in ("script", "style", "img", "connect")},
+        **{name: ["'none'"] for name in ("default-src", "base-uri", "frame-ancestors")},
+        "form-action": ["'self'"],
+    }
+}
+# They ask for HSTS on subdomains and for its preloading, which would bind sites that aren't ours.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 STATIC_URL = "/static/"
 # Files are served from the installed packages, so a deploy has no collectstatic step.
@@ -108,7 +122,9 @@ CELERY_WORKER_REDIRECT_STDOUTS = False
 # Without this Celery reconnects to the database for every task.
 CELERY_DB_REUSE_MAX = 100_000
 CELERY_BEAT_SCHEDULER = "ezflow.celery:PromptScheduler"
-CELERY_BEAT_SCHEDULE = ezflow.BEAT_SCHEDULE
+CELERY_BEAT_SCHEDULE = ezflow.BEAT_SCHEDULE | {
+    "ezflow.unfreeze": {"task": "ezflow.unfreeze", "schedule": 3.0, "options": {"expires": 3}}
+}
 
 EZFLOW_ALLOWED_NETWORKS: list[str] = []
 EZFLOW_BASE_URL = "http://127.0.0.1:8000"
@@ -118,8 +134,12 @@ EZFLOW_DKIM_KEY = ""
 EZFLOW_DKIM_SELECTOR = "ezflow"
 EZFLOW_EMAIL_URL = ""
 EZFLOW_ENCRYPTION_KEYS: list[str] = []
+EZFLOW_KEEP_EVENTS_DAYS = 30
+EZFLOW_KEEP_JOBS_DAYS = 90
+EZFLOW_LOG_FORMAT = "text"
 EZFLOW_MAILBOX = False
 EZFLOW_MAIL_FROM = "EzFlow <ezflow@localhost>"
+EZFLOW_METRICS_TOKEN = ""
 EZFLOW_NUDGE = True
 EZFLOW_REDIS_URL = ""
 EZFLOW_STEP_MODULES: list[str] = []

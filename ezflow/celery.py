@@ -2,17 +2,26 @@
 
 import logging
 import os
-from functools import partial
+from collections import Counter
+from functools import cache, partial
 from typing import Any
 
 from celery import Celery, signals
 from celery.beat import Scheduler
 from celery.worker.consumer import Consumer
+from django.conf import settings
 from django.db import close_old_connections
 from kombu import Connection
 from kombu.exceptions import OperationalError
+from redis import Redis, RedisError
+
+from ezflow import TASK_ROUTES
+from ezflow.base_settings import TURNS_QUEUE
 
 logger = logging.getLogger(__name__)
+
+MAX_QUEUED = 1000
+_SENDS_A_LOOK = 50
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ezflow.settings")
 
@@ -32,8 +41,34 @@ class PromptScheduler(Scheduler):
         return self.connection
 
 
+class ThriftyCelery(Celery):
+    """Adds nothing to a queue that no worker is reading. The sweep finds that work again."""
+
+    _sent: Counter[str] = Counter()
+
+    def send_task(self, name: str, *args: Any, **options: Any) -> Any:
+        if name.startswith("ezflow.") and settings.EZFLOW_REDIS_URL:
+            queue = TASK_ROUTES.get(name, {}).get("queue", TURNS_QUEUE)
+            if self._sent[queue] % _SENDS_A_LOOK == 0 and _is_full(queue):
+                return None
+            self._sent[queue] += 1
+        return super().send_task(name, *args, **options)
+
+
+def _is_full(queue: str) -> bool:
+    try:
+        return bool(_redis(settings.EZFLOW_REDIS_URL).llen(queue) >= MAX_QUEUED)
+    except RedisError:
+        return False  # The send that follows reports it.
+
+
+@cache
+def _redis(url: str) -> Any:
+    return Redis.from_url(url, socket_timeout=0.2, socket_connect_timeout=0.2)
+
+
 def make_app(*, set_as_current: bool) -> Celery:
-    new = Celery("ezflow", set_as_current=set_as_current)
+    new = ThriftyCelery("ezflow", set_as_current=set_as_current)
     new.config_from_object("django.conf:settings", namespace="CELERY")
     new.autodiscover_tasks()
     return new
@@ -58,5 +93,7 @@ def drop_dead_connections(task: Any, **_: Any) -> None:
 def sweep_at_boot(**_: Any) -> None:
     try:
         app.send_task("ezflow.sweep")
+        # Beat first asks an hour after its own start, which frequent restarts would never reach.
+        app.send_task("ezflow.prune")
     except OperationalError as error:
         logger.warning("The first sweep is left to beat: %s", error)

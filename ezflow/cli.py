@@ -26,11 +26,11 @@ Commands:
 {commands}
 
 Production, on DATABASE_URL and REDIS_URL:
-  release     Migrate the database.
-  web         Serve pages, links and the API with gunicorn, on EZFLOW_HOST and PORT.
-  worker      Run Jobs and fire deadlines.
-  effects     Send mail and make other outside calls.
-  beat        Start the sweep every second.
+  release           Migrate the database.
+  web               Serve pages, links and the API with gunicorn, on EZFLOW_HOST and PORT.
+  worker            Run Jobs and fire deadlines.
+  effects           Send mail and make other outside calls.
+  beat              Start the sweep every second.
 
 Django's commands work too, such as migrate, createsuperuser and changepassword.
 `ezflow COMMAND --help` describes one, and `ezflow help --commands` lists them all."""
@@ -75,7 +75,7 @@ def _dispatch(command: str, arguments: list[str], wants_help: bool) -> None:
 def _overview() -> str:
     django.setup()
     lines = [
-        f"  {name:<12}{load_command_class('ezflow', name).help}"
+        f"  {name:<18}{load_command_class('ezflow', name).help}"
         for name in sorted(find_commands(management.__path__[0]))
     ]
     return OVERVIEW.format(commands="\n".join(lines))

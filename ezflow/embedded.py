@@ -28,7 +28,11 @@ MAX_BODY_BYTES = 32 * 2**20
 def run(listener: socket.socket, on_ready: Callable[[], None]) -> NoReturn:
     """Serve until SIGINT or SIGTERM, or until a part dies."""
     web = waitress.create_server(
-        wsgi.application, sockets=[listener], threads=4, max_request_body_size=MAX_BODY_BYTES
+        wsgi.application,
+        sockets=[listener],
+        threads=4,
+        max_request_body_size=MAX_BODY_BYTES,
+        clear_untrusted_proxy_headers=False,  # Django weighs X-Forwarded-For and -Proto itself.
     )
     # An app consumes one set of queues, so the second pool needs an app of its own.
     workers = [
@@ -36,9 +40,15 @@ def run(listener: socket.socket, on_ready: Callable[[], None]) -> NoReturn:
         _worker(celery.make_app(set_as_current=False), EFFECTS_QUEUE),
     ]
     beat = Service(celery.app, scheduler_cls=celery.app.conf.beat_scheduler)
-    stop = threading.Event()
+    stop, hurry = threading.Event(), threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        if number == signal.SIGINT or stop.is_set():
+            hurry.set()
+        stop.set()
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, on_signal)
     parts = [_thread(part) for part in (web.run, beat.start, *(w.start for w in workers))]
     celery.sweep_at_boot()
     on_ready()
@@ -49,7 +59,7 @@ def run(listener: socket.socket, on_ready: Callable[[], None]) -> NoReturn:
     web.accepting = False
     beat.stop()
     worker_shutting_down.send(sender="embedded", sig="SIGTERM", how="Warm", exitcode=0)
-    _finish([web.task_dispatcher.shutdown, *(worker.pool.stop for worker in workers)])
+    _finish([web.task_dispatcher.shutdown, *(worker.pool.stop for worker in workers)], hurry)
     _exit(0)
 
 
@@ -69,11 +79,14 @@ def _thread(target: Callable[[], object]) -> threading.Thread:
     return thread
 
 
-def _finish(stoppers: list[Callable[[], object]]) -> None:
-    """Give running requests and tasks a moment. What is cut off is taken up at the next start."""
+def _finish(stoppers: list[Callable[[], object]], hurry: threading.Event) -> None:
+    """Let running requests and calls end. After Ctrl-C or a second signal, they get a moment."""
     logging.disable()  # A stopped pool complains of each message that still reaches it.
+    threads = [_thread(stopper) for stopper in stoppers]
+    while any(thread.is_alive() for thread in threads) and not hurry.is_set():
+        time.sleep(0.05)
     deadline = time.monotonic() + GRACE_SECONDS
-    for thread in [_thread(stopper) for stopper in stoppers]:
+    for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
 
 

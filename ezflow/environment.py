@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from ezflow import base_settings, variables
 from ezflow.datadir import DataDir
+from ezflow.operations.database import with_limits
 
 PARSERS: dict[str, Callable[[str], Any]] = {
     "DATABASE_URL": variables.database_url,
@@ -19,6 +20,10 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "EZFLOW_DKIM_SELECTOR": variables.dkim_selector,
     "EZFLOW_ALLOWED_NETWORKS": variables.networks,
     "EZFLOW_STEP_MODULES": variables.modules,
+    "EZFLOW_KEEP_JOBS_DAYS": variables.small_number,
+    "EZFLOW_KEEP_EVENTS_DAYS": variables.small_number,
+    "EZFLOW_METRICS_TOKEN": variables.metrics_token,
+    "EZFLOW_LOG_FORMAT": variables.log_format,
 }
 
 HINTS = {
@@ -106,7 +111,7 @@ def _embedded(path: str, values: dict[str, Any]) -> dict[str, Any]:
 
 def _persistent(database: dict[str, Any]) -> dict[str, Any]:
     if database["ENGINE"].endswith("postgresql"):
-        database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+        database["OPTIONS"] = with_limits(database.get("OPTIONS", {}))
     return {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **database}
 
 
@@ -145,4 +150,16 @@ def _public_address(base_url: str) -> dict[str, Any]:
         "CSRF_COOKIE_SECURE": url.scheme == "https",
         "SESSION_COOKIE_PATH": f"{url.path}/",
         "SESSION_COOKIE_SECURE": url.scheme == "https",
+        **(_https_only(url.netloc) if url.scheme == "https" else {}),
+    }
+
+
+def _https_only(host: str) -> dict[str, Any]:
+    return {
+        "SECURE_PROXY_SSL_HEADER": ("HTTP_X_FORWARDED_PROTO", "https"),
+        "SECURE_HSTS_SECONDS": 180 * 24 * 3600,
+        "SECURE_SSL_REDIRECT": True,
+        "SECURE_SSL_HOST": host,
+        # A program would follow the redirect with a GET, and take its POST for done.
+        "SECURE_REDIRECT_EXEMPT": [r"(^|/)(api|hooks|r|m)/", r"(^|/)(healthz|readyz|metrics)/?$"],
     }

@@ -1,5 +1,6 @@
 """Keeps link tokens, API keys, query strings and run data out of every log."""
 
+import json
 import logging
 import re
 import time
@@ -11,13 +12,19 @@ from urllib.parse import quote
 import kombu.exceptions
 import redis.exceptions
 from celery.beat import SchedulingError
+from django.conf import settings
 from django.core.exceptions import SuspiciousOperation
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponseBase
+from pydantic.alias_generators import to_camel
 
 from waits.links.tokens import scrub
 
 access_logger = logging.getLogger("ezflow.access")
+
+# What a line may carry as `extra`.
+DETAILS = ("job_id", "tracking_id", "node_id", "effect", "code")
+PROBES = ("ezflow-healthz", "ezflow-readyz", "ezflow-metrics")
 
 HIDDEN = "[hidden]"
 # Any depth of percent-encoding, of printable characters only so that no line can be forged.
@@ -75,15 +82,26 @@ class RedactingFormatter(logging.Formatter):
             # Celery and others repeat the exception in their message.
             for quoted in filter(None, (repr(error), str(error))):
                 message = message.replace(quoted, _describe(error))
+        message = _with_cause(redact(message), error)
         when = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
-        line = f"{when}.{record.msecs:03.0f}Z {record.levelname} {record.name} {redact(message)}"
-        if error is None:
-            return line
-        # An outage recurs every second, and its stack says nothing new.
-        if isinstance(error, OUTAGES):
-            first, cause = line.partition("\n")[0], _describe(error).partition("\n")[0]
-            return first if cause in first else f"{first}: {cause}"
-        return f"{line}\n{_traceback(error)}"
+        when += f".{record.msecs:03.0f}Z"
+        details = {to_camel(name): str(v) for name in DETAILS if (v := getattr(record, name, None))}
+        if settings.EZFLOW_LOG_FORMAT == "json":
+            head = {"time": when, "level": record.levelname, "logger": record.name}
+            return json.dumps({**head, "message": message, **details})
+        first, newline, rest = message.partition("\n")
+        pairs = "".join(f" {name}={quote(value)}" for name, value in details.items())
+        return f"{when} {record.levelname} {record.name} {first}{pairs}{newline}{rest}"
+
+
+def _with_cause(message: str, error: BaseException | None) -> str:
+    if error is None:
+        return message
+    # An outage recurs every second, and its stack says nothing new.
+    if isinstance(error, OUTAGES):
+        first, cause = message.partition("\n")[0], _describe(error).partition("\n")[0]
+        return first if cause in first else f"{first}: {cause}"
+    return f"{message}\n{_traceback(error)}"
 
 
 def keep_tokens_out_of_logs() -> None:
@@ -124,7 +142,7 @@ def access_log(
         started = time.monotonic()
         response = get_response(request)
         route = request.resolver_match
-        is_probe = route and route.url_name in ("ezflow-healthz", "ezflow-readyz")
+        is_probe = route and route.url_name in PROBES
         if not (is_probe and response.status_code == HTTPStatus.OK):
             # An unknown path may be a link that a mail client cut into pieces.
             path = quote(request.path) if route else TOKEN_PIECE.sub(HIDDEN, quote(request.path))

@@ -1,4 +1,11 @@
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
 from workflows.workspaces.models import Workspace
+
+LOGIN_WINDOW = timedelta(minutes=5)
 
 
 class Console(Workspace):
@@ -8,3 +15,17 @@ class Console(Workspace):
         proxy = True
         default_permissions = ()
         verbose_name_plural = "console"
+
+
+class LoginAttempt(models.Model):
+    """One that failed or is under way, once for each limit that it counts against."""
+
+    counter = models.CharField(max_length=64)
+    at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        indexes = [models.Index("counter", "at", name="ezflow_login_counter")]
+
+    @classmethod
+    def expired(cls) -> models.QuerySet["LoginAttempt"]:
+        return cls.objects.filter(at__lte=timezone.now() - LOGIN_WINDOW)

@@ -3,11 +3,16 @@
 from django.urls import URLPattern, URLResolver, include, path, re_path
 
 from ezflow import health
+from ezflow.operations.api import ErasuresView
+from ezflow.operations.metrics import metrics
+from workflows.api.routes import route
 from workflows.urls import unknown_api_path
 
 urlpatterns: list[URLPattern | URLResolver] = [
     re_path(r"^healthz/?\Z", health.healthz, name="ezflow-healthz"),
     re_path(r"^readyz/?\Z", health.readyz, name="ezflow-readyz"),
+    re_path(r"^metrics/?\Z", metrics, name="ezflow-metrics"),
+    route("erasures", ErasuresView, "erasures"),
     path("", include("workflows.urls")),
     path("", include("waits.api")),
     path("", include("waits.urls")),

@@ -139,6 +139,18 @@ def modules(text: str) -> list[str]:
     return _items(text)
 
 
+def metrics_token(text: str) -> str:
+    if not re.fullmatch(r"[!-~]{16,}", text):
+        raise ValueError("must be 16 or more ASCII characters, as from `openssl rand -hex 24`")
+    return text
+
+
+def log_format(text: str) -> str:
+    if text.lower() not in ("text", "json"):
+        raise ValueError("must be text or json")
+    return text.lower()
+
+
 def small_number(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) < 2**16):
         raise ValueError("must be a number from 1 to 65535")

@@ -17,10 +17,13 @@ from workflows.engine.fairness import FairQueue
 from workflows.engine.faults import report, together_or_singly
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled
+from workflows.engine.tallies import tally
 
 DEADLINES = "ezflow.deadlines"
+LATE_TIMERS = "late_timers"
 
 PAUSE_AFTER_FAULT = timedelta(seconds=30)
+_ON_TIME = timedelta(seconds=1)
 
 
 def work_on_due(
@@ -68,6 +71,8 @@ def _expire(ledger: Ledger, wait_ids: list[UUID]) -> None:
     for wait in sorted(unanswered, key=lambda wait: (wait.expires_at, wait.rank)):
         winners.setdefault(wait.group or wait.id, wait)
     _time_out(ledger, winners.values())
+    if late := sum(ledger.now - wait.closes_at > _ON_TIME for wait in winners.values()):
+        tally(LATE_TIMERS, count=late)
 
 
 def _time_out(ledger: Ledger, waits: Iterable[CommWaitPool], actor: str = "") -> None:

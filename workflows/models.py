@@ -19,6 +19,10 @@ from workflows.workspaces.models import Mode, Workspace
 
 MAX_KEY_LENGTH = 255
 
+# Each has an index that holds no healthy Job, so that counting these costs the others nothing.
+STALLED = Q(failed_turns__gt=0, finished_at__isnull=True)
+FAILED_CLEAN_UP = Q(status="FAILED", started_by="onAbort")
+
 
 class Workflow(models.Model):
     class State(models.TextChoices):
@@ -143,6 +147,11 @@ class Job(models.Model):
                 "workspace", "created_at", "status", "mode", "workflow", name="ezflow_job_listing"
             ),
             models.Index("session", name="ezflow_job_session"),
+            models.Index(
+                "finished_at", name="ezflow_job_finished", condition=Q(finished_at__isnull=False)
+            ),
+            models.Index("id", name="ezflow_job_stalled", condition=STALLED),
+            models.Index("id", name="ezflow_job_failed_clean_up", condition=FAILED_CLEAN_UP),
         ]
 
     def __str__(self) -> str:
@@ -325,3 +334,14 @@ class HistoryEntry(models.Model):
 class Heartbeat(models.Model):
     name = models.CharField(primary_key=True, max_length=32)
     at = models.DateTimeField()
+    # Of the key that its process encrypts with.
+    key_id = models.CharField(max_length=8, blank=True)
+
+
+class Tally(models.Model):
+    name = models.CharField(max_length=32)
+    label = models.CharField(max_length=64, blank=True)
+    total = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("name", "label", name="ezflow_tally_once")]

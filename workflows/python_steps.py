@@ -24,6 +24,7 @@ from workflows.definition.steps import PermanentError, RetryableError, Step, Ste
 from workflows.definition.values import Json, checked_json
 from workflows.definition.wording import quoted
 from workflows.engine.effects import EffectError, EffectKind, TimeLimit, Trouble, register_effect
+from workflows.engine.faults import about_job
 from workflows.errors import EzFlowError, InvalidError
 from workflows.models import Effect
 from workflows.nodes.python import PYTHON
@@ -154,7 +155,10 @@ def _failure(step: Step, context: StepContext, error: Exception) -> EffectError:
     kind, frames = type(error).__name__, traceback.extract_tb(error.__traceback__)
     # Its text may quote run data, so that goes only into the step's sealed error.
     stack = "".join(frames.format()[1:]).rstrip()
-    logger.warning("Step %s of Job %s raised %s\n%s", step.name, context.job_id, kind, stack)
+    about = about_job(context.job_id)
+    logger.warning(
+        "Step %s of Job %s raised %s\n%s", step.name, context.job_id, kind, stack, extra=about
+    )
     code = getattr(inspect.unwrap(step.function), "__code__", None)
     own = [frame for frame in frames if code and frame.filename == code.co_filename]
     frame = (own or frames)[-1]

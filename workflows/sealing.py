@@ -17,7 +17,7 @@ from workflows.errors import UnreadableError
 
 # A sealed value is: format (1 byte), key id (4), nonce (12), ciphertext with its tag.
 _FORMAT = b"\x01"
-_HEADER_END = 5
+HEADER_LENGTH = 5
 _NONCE_END = 17
 
 
@@ -27,24 +27,33 @@ def _ciphers(keys: tuple[str, ...]) -> dict[bytes, AESGCM]:
     return {_FORMAT + hashlib.sha256(key).digest()[:4]: AESGCM(key) for key in raw_keys}
 
 
+def key_ids() -> list[str]:
+    """Of EZFLOW_ENCRYPTION_KEYS, in their order."""
+    return list(map(key_id_of, _ciphers(tuple(settings.EZFLOW_ENCRYPTION_KEYS))))
+
+
+def key_id_of(sealed: bytes) -> str:
+    return sealed[len(_FORMAT) : HEADER_LENGTH].hex()
+
+
 def seal(plain: bytes, place: str) -> bytes:
     header, cipher = next(iter(_ciphers(tuple(settings.EZFLOW_ENCRYPTION_KEYS)).items()))
-    nonce = os.urandom(_NONCE_END - _HEADER_END)
+    nonce = os.urandom(_NONCE_END - HEADER_LENGTH)
     return header + nonce + cipher.encrypt(nonce, plain, place.encode())
 
 
 def unseal(sealed: bytes, place: str) -> bytes:
-    header = sealed[:_HEADER_END]
+    header = sealed[:HEADER_LENGTH]
     cipher = _ciphers(tuple(settings.EZFLOW_ENCRYPTION_KEYS)).get(header)
     if cipher is None and header.startswith(_FORMAT):
         raise UnreadableError(
             "encryption_key_missing",
-            f"{place} was encrypted with key {header[1:].hex()}, "
+            f"{place} was encrypted with key {key_id_of(header)}, "
             "which is not in EZFLOW_ENCRYPTION_KEYS.",
         )
     try:
         if cipher is not None:
-            nonce = sealed[_HEADER_END:_NONCE_END]
+            nonce = sealed[HEADER_LENGTH:_NONCE_END]
             return cipher.decrypt(nonce, sealed[_NONCE_END:], place.encode())
     except (InvalidTag, ValueError):
         pass

@@ -1,12 +1,8 @@
 import gzip
 import socket
 import ssl
-from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.http import HttpServer, drop, endless, hang, reply
 from tests.support.processes import free_port
@@ -151,24 +147,6 @@ def test_a_session_is_guarded_and_ignores_proxies_netrc_and_redirects(
     settings.EZFLOW_ALLOWED_NETWORKS = []
     with pytest.raises(EffectError, match="address_not_allowed"):
         GuardedSession().get(http_server.url)
-
-
-@pytest.fixture
-def localhost_certificate(tmp_path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=localhost"), timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, path = serialization.Encoding.PEM, tmp_path / "localhost.pem"
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    path.write_bytes(private + certificate.public_bytes(pem))
-    yield path
-    tls_context.cache_clear()
 
 
 def test_tls_needs_a_trusted_certificate_for_that_name(allow_loopback, localhost_certificate):

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any, NoReturn
 
 from django.contrib.auth.decorators import login_not_required
+from django.http import HttpResponse
 from django.utils.decorators import method_decorator
 from django.views.generic import TemplateView
 from drf_spectacular.generators import EndpointEnumerator
@@ -48,6 +49,15 @@ class DocumentView(OpenView):
 @method_decorator(login_not_required, name="dispatch")
 class DocsPage(TemplateView):
     template_name = "ezflow/api_docs.html"
+
+    def render_to_response(self, context: dict[str, Any], **options: Any) -> HttpResponse:
+        """People type API keys into it, so it has its own policy whatever the middleware."""
+        policy = (
+            "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+            "connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
+        )
+        headers = {"Content-Security-Policy": policy}
+        return super().render_to_response(context, headers=headers, **options)
 
 
 class UnknownPathView(OpenView):

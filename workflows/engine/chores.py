@@ -26,10 +26,10 @@ class Chore:
 
     def __init__(self, task: str, rows: QuerySet[Any], work: Callable[[], int]) -> None:
         self.task, self.work = task, work
-        self._due_times = rows.filter(due_at__isnull=False).order_by("due_at")
+        self.owed = rows.filter(due_at__isnull=False).order_by("due_at")
 
     def next_due(self) -> datetime | None:
-        due_at: datetime | None = self._due_times.values_list("due_at", flat=True).first()
+        due_at: datetime | None = self.owed.values_list("due_at", flat=True).first()
         return due_at
 
     def schedule(self, not_before: datetime | None = None) -> None:

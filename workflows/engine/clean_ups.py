@@ -9,7 +9,7 @@ from workflows.catalog import get_workflow
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json
 from workflows.engine.chores import BATCH
-from workflows.engine.faults import report, singly
+from workflows.engine.faults import report, singly, warn_once_committed
 from workflows.engine.frames import Frame
 from workflows.engine.jobs import new_job, refuse_unless_enabled
 from workflows.engine.ledger import locked, locking
@@ -85,4 +85,5 @@ def _refuse(job_id: UUID, error: Exception) -> None:
         for owed in CleanUp.objects.filter(job_id=job_id, due_at__isnull=False):
             if owed.refusal != fault.code:
                 ledger.note(ledger.jobs[job_id], "clean_up_refused", **vars(fault))
+                warn_once_committed("A clean-up can't start.", ledger.jobs[job_id], code=fault.code)
             ledger.change(owed, due_at=ledger.now + _AFTER_REFUSAL, refusal=fault.code)

@@ -18,10 +18,11 @@ from django.utils import timezone
 from workflows.definition.outcomes import Done, Failed
 from workflows.definition.values import Json
 from workflows.engine.chores import BATCH
-from workflows.engine.faults import report, together_or_singly
+from workflows.engine.faults import report, together_or_singly, warn_once_committed
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import EFFECTS, nudge
 from workflows.engine.shares import Shares
+from workflows.engine.tallies import EFFECT_FAILURES, EFFECT_RETRIES, tally
 from workflows.errors import EzFlowError, UnreadableError
 from workflows.models import Effect, Job
 
@@ -82,6 +83,10 @@ _kinds: dict[str, EffectKind] = {}
 def register_effect(name: str, kind: EffectKind) -> None:
     if _kinds.setdefault(name, kind) is not kind:
         raise ValueError(f"The effect {name} is registered twice.")
+
+
+def effect_kinds() -> list[str]:
+    return sorted(_kinds)
 
 
 @dataclass
@@ -191,6 +196,7 @@ def _conclude(ledger: Ledger, job: Job, attempt: Attempt) -> bool:
     """Whether the effect is over."""
     effect, error = attempt.effect, attempt.error
     if attempt.postponed:
+        tally(EFFECT_RETRIES, effect.kind)
         # Under a lease that nobody holds, a withdrawn effect is concluded when that lapses.
         if not effect.withdrawn:
             _release(effect, attempt=effect.attempt - 1)
@@ -200,8 +206,13 @@ def _conclude(ledger: Ledger, job: Job, attempt: Attempt) -> bool:
         kind.succeeded(ledger, effect, attempt.result)
         return True
     if not _may_retry(effect, error.trouble):
-        kind.failed(ledger, effect, _final(effect, error))
+        failure = _final(effect, error)
+        kind.failed(ledger, effect, failure)
+        tally(EFFECT_FAILURES, effect.kind)
+        details = {"code": failure.code, "node_id": effect.node_id, "effect": effect.kind}
+        warn_once_committed("An effect failed for good.", job, **details)
         return True
+    tally(EFFECT_RETRIES, effect.kind)
     seconds = max(effect.backoff_seconds * 2 ** min(effect.attempt - 1, 32), error.retry_after)
     due_at = ledger.now + timedelta(seconds=min(seconds, _MAX_BACKOFF.total_seconds()))
     _release(effect, due_at=due_at)

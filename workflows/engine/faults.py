@@ -3,14 +3,15 @@
 import logging
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TypeVar
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 
 from workflows.definition.outcomes import Failed
 from workflows.errors import UnreadableError
+from workflows.models import Job
 
 logger = logging.getLogger(__name__)
 
@@ -65,8 +66,23 @@ def report(what: str, error: Exception, job_id: object = None) -> Failed:
         fault = Failed("internal_error", f"{type(error).__name__} inside EzFlow; see the log.")
         stack = "\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip()
     subject = f"{what} of Job {job_id}" if job_id else what
-    logger.error("%s failed: %s%s", subject, fault.message, stack, extra={"job_id": job_id})
+    details = {**(about_job(job_id) if job_id else {}), "code": fault.code}
+    logger.error("%s failed: %s%s", subject, fault.message, stack, extra=details)
     return fault
+
+
+def about_job(job_id: object) -> dict[str, object]:
+    """The `extra` of a log line. It costs a query, so it is for when something has gone wrong."""
+    details = {"job_id": job_id}
+    with suppress(DatabaseError, InterfaceError):
+        details.update(Job.objects.filter(id=str(job_id)).values("tracking_id").first() or {})
+    return details
+
+
+def warn_once_committed(message: str, job: Job, **details: object) -> None:
+    """`details` are codes and names. A failure's message may quote run data."""
+    extra = {"job_id": job.id, "tracking_id": job.tracking_id, **details}
+    transaction.on_commit(lambda: logger.warning(message, extra=extra))
 
 
 def pause_after(failures: int) -> timedelta:

@@ -187,7 +187,7 @@ def cancel_job(job: Job, *, actor: str = "") -> None:
 
 
 def delete_job(job: Job) -> None:
-    """Erase a finished Job and everything that it stored."""
+    """Erase a finished Job and everything that it stored, and its clean-up's copy of its input."""
     with locked([job.id]) as ledger:
         fail_disabled(ledger)
         ledger.flush()
@@ -197,9 +197,13 @@ def delete_job(job: Job) -> None:
                     "job_unfinished", f"Job {job.id} is unfinished. Cancel it first."
                 )
             owed = CleanUp.objects.filter(job=current, due_at__isnull=False, refusal="")
-            if Effect.objects.filter(job=current).exists() or owed.exists():
+            runs = list(Job.objects.filter(cleans_up__job=current).only("finished_at"))
+            cleaning = owed.exists() or any(run.finished_at is None for run in runs)
+            if Effect.objects.filter(job=current).exists() or cleaning:
                 message = f"Job {job.id} still has a call or a clean-up under way. Try again soon."
                 raise ConflictError("job_busy", message)
+            for run in runs:
+                delete_job(run)
             Job.objects.filter(id=job.id).delete()
 
 

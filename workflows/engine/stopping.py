@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from workflows.definition.outcomes import Failed
+from workflows.engine.faults import warn_once_committed
 from workflows.engine.ledger import Ledger
 from workflows.engine.nudges import CLEAN_UPS, nudge
+from workflows.engine.tallies import JOB_FAILURES, tally
 from workflows.engine.waiting import wait_store
 from workflows.models import CleanUp, Effect, Job, ResumeWorkflowSnapshot, Step
 
@@ -45,6 +47,10 @@ def finish(
         if error or job.error_code:
             set_error(ledger, job, error, node_id)
         ledger.note(job, f"job_{status.lower()}", actor=actor, **(vars(error) if error else {}))
+    if error:
+        tally(JOB_FAILURES, count=len(jobs))
+        for job in jobs:
+            warn_once_committed("A Job failed.", job, code=error.code, node_id=node_id)
     # Any other ending keeps its snapshot, for a retry or a clean-up.
     if status == Job.Status.COMPLETED:
         ResumeWorkflowSnapshot.objects.filter(job_id__in=ids).delete()

@@ -9,6 +9,7 @@ from django.utils import timezone
 from workflows.engine.chores import chores
 from workflows.engine.faults import surviving
 from workflows.models import Heartbeat
+from workflows.sealing import key_ids
 
 _NAME = "sweep"
 # Sweeps that queued up while the workers were away, or that come from a second beat, are skipped.
@@ -21,9 +22,9 @@ _swept_at = float("-inf")
 def sweep() -> None:
     for chore in chores.values():
         chore.schedule()
-    now = timezone.now()
-    if not Heartbeat.objects.filter(name=_NAME).update(at=now):
-        Heartbeat.objects.get_or_create(name=_NAME, defaults={"at": now})
+    beat = {"at": timezone.now(), "key_id": key_ids()[0]}
+    if not Heartbeat.objects.filter(name=_NAME).update(**beat):
+        Heartbeat.objects.get_or_create(name=_NAME, defaults=beat)
 
 
 def sweep_unless_just_done() -> None:

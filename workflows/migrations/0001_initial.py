@@ -33,6 +33,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("name", models.CharField(max_length=32, primary_key=True, serialize=False)),
                 ("at", models.DateTimeField()),
+                ("key_id", models.CharField(blank=True, max_length=8)),
             ],
         ),
         migrations.CreateModel(
@@ -107,6 +108,27 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=32)),
+                ("label", models.CharField(blank=True, max_length=64)),
+                ("total", models.PositiveBigIntegerField(default=0)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("name"), models.F("label"), name="ezflow_tally_once"
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Workflow",
@@ -417,6 +439,30 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(models.F("session"), name="ezflow_job_session"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                models.F("finished_at"),
+                condition=models.Q(("finished_at__isnull", False)),
+                name="ezflow_job_finished",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                models.F("id"),
+                condition=models.Q(("failed_turns__gt", 0), ("finished_at__isnull", True)),
+                name="ezflow_job_stalled",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                models.F("id"),
+                condition=models.Q(("started_by", "onAbort"), ("status", "FAILED")),
+                name="ezflow_job_failed_clean_up",
+            ),
         ),
         migrations.AddConstraint(
             model_name="job",

@@ -1,0 +1,43 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from ezflow.management import base
+from ezflow.operations.api import show_erasure
+from ezflow.operations.erasure import Erased, Erasure
+from workflows.workspaces.tenants import get_workspace
+
+
+def _describe(erased: Erased, yes: bool) -> str:
+    counts = f"Jobs: {len(erased.jobs):,}, events: {erased.events:,}"
+    lines = [
+        f"Erased {counts}." if yes else f"--yes would erase {counts}.",
+        *(f"  {id}" for id in erased.jobs),
+        *(f"Kept, since it is still going: Job {id}" for id in erased.unfinished_jobs),
+        *(f"Kept, since it can't be decrypted: Job {id}" for id in erased.unreadable_jobs),
+    ]
+    if erased.events_kept:
+        lines.append(f"Events kept for unfinished Jobs, or unreadable: {erased.events_kept:,}")
+    return "\n".join(lines)
+
+
+class Command(base.Command):
+    help = "Erase the finished Jobs and the events that mention an address."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("address", metavar="ADDRESS", help="an email address, or +PHONE")
+        parser.add_argument("--yes", action="store_true", help="without it, they are only listed")
+        base.add_scope_options(parser)
+
+    def handle(self, address: str, workspace: str, mode: str, yes: bool, **options: Any) -> None:
+        base.require_schema()
+        erasure = Erasure(get_workspace(workspace), mode, address, dry_run=not yes)
+        cursor = ""
+        while following := erasure.go_on(cursor):
+            cursor = following
+            self.stderr.write(f"Jobs found so far: {len(erasure.erased.jobs):,}", str)
+        erased = erasure.erased
+        self.report(show_erasure(erased, None), _describe(erased, yes))
+        if yes and (erased.unfinished_jobs or erased.unreadable_jobs or erased.events_kept):
+            raise CommandError("Some of it is kept. Run this again once those Jobs have ended.")

@@ -1,0 +1,92 @@
+"""Erasing the Jobs and events that mention one address. Nothing indexes that, so all are read."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from ezflow.operations.mentions import Search, clean_contact, job_tables
+from ezflow.operations.needed_events import NeededEvents
+from waits.models import Event
+from workflows.engine.chores import BATCH
+from workflows.engine.jobs import delete_job
+from workflows.errors import ConflictError, InvalidError
+from workflows.models import Job
+from workflows.workspaces.models import Workspace
+
+SECONDS_A_CALL = 3.0
+
+
+@dataclass
+class Erased:
+    jobs: list[str] = field(default_factory=list)
+    # They mention it, and are kept: they, a call of theirs or their clean-up are still going.
+    unfinished_jobs: list[str] = field(default_factory=list)
+    # Part of them can't be decrypted, and the rest doesn't mention it.
+    unreadable_jobs: list[str] = field(default_factory=list)
+    # Those that belong to no Job.
+    events: int = 0
+    events_kept: int = 0
+
+
+class Erasure:
+    """A cursor is "" at the start, then the last Job's id, then the last event's."""
+
+    def __init__(self, workspace: Workspace, mode: str, address: str, *, dry_run: bool) -> None:
+        self.address = clean_contact(address)
+        self.erased = Erased()
+        self._scope = {"workspace": workspace, "mode": mode}
+        self._dry_run = dry_run
+
+    def go_on(self, cursor: str) -> str | None:
+        """Works for a few seconds, and returns where to go on, or None at the end."""
+        place: UUID | int | None = _place(cursor)
+        ends, needed = time.monotonic() + SECONDS_A_CALL, NeededEvents()
+        while place is not None:
+            place = self._jobs(place) if isinstance(place, UUID) else self._events(place, needed)
+            if place is not None and time.monotonic() > ends:
+                return str(place)
+        return None
+
+    def _jobs(self, after: UUID) -> UUID | int:
+        ids = _page(Job.objects.filter(**self._scope, id__gt=after))
+        search = Search(self.address)
+        for model, job_id in job_tables().items():
+            search.through(model._base_manager.filter(**{f"{job_id}__in": ids}), job_id)
+        for job in Job.objects.filter(id__in=search.found).only("finished_at").order_by("id"):
+            (self.erased.jobs if self._erase(job) else self.erased.unfinished_jobs).append(str(job))
+        self.erased.unreadable_jobs += map(str, sorted(search.unreadable - search.found))
+        return ids[-1] if ids else 0
+
+    def _erase(self, job: Job) -> bool:
+        if self._dry_run:
+            return job.finished_at is not None
+        try:
+            delete_job(job)
+        except ConflictError:
+            return False
+        return True
+
+    def _events(self, after: int, needed: NeededEvents) -> int | None:
+        ids = _page(Event.objects.filter(**self._scope, job=None, id__gt=after))
+        search = Search(self.address)
+        search.through(Event.objects.filter(id__in=ids), "id")
+        needless = search.found - needed.among(Event.objects.filter(id__in=search.found))
+        if not self._dry_run:
+            Event.objects.filter(id__in=needless).delete()
+        self.erased.events += len(needless)
+        self.erased.events_kept += len((search.found | search.unreadable) - needless)
+        return ids[-1] if ids else None
+
+
+def _page(rows: QuerySet[Job] | QuerySet[Event]) -> list[Any]:
+    return list(rows.order_by("id").values_list("id", flat=True)[:BATCH])
+
+
+def _place(cursor: str) -> UUID | int:
+    try:
+        return int(cursor) if cursor.isdecimal() and len(cursor) < 19 else UUID(cursor or "0" * 32)
+    except ValueError:
+        raise InvalidError("invalid_cursor", "`cursor` is not one that this call gave.") from None

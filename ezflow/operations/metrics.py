@@ -1,0 +1,138 @@
+"""/metrics. All of it is read from the database, so every web process gives the same answer."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.db import Error as DatabaseError
+from django.db.models import F, QuerySet
+from django.db.transaction import non_atomic_requests
+from django.http import Http404, HttpRequest, HttpResponse
+from django.utils import timezone
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from waits.deadlines import DEADLINES, LATE_TIMERS, PAUSE_AFTER_FAULT
+from waits.models import CommWaitPool, Listener
+from workflows.engine import tallies
+from workflows.engine.chores import chores
+from workflows.engine.effects import effect_kinds
+from workflows.engine.sweep import last_sweep
+from workflows.models import FAILED_CLEAN_UP, STALLED, CleanUp, Job, Tally
+
+# Counting is the one cost that would grow with trouble, so it stops here.
+MAX_COUNTED = 100_000
+
+_TOTALS = {
+    tallies.JOB_FAILURES: "Jobs that failed.",
+    LATE_TIMERS: "Deadlines that fired more than a second late.",
+}
+_TOTALS_BY_KIND = {
+    tallies.EFFECT_FAILURES: "Calls and messages that failed for good.",
+    tallies.EFFECT_RETRIES: "Attempts that failed, and are to be made again.",
+}
+
+
+@non_atomic_requests
+@login_not_required
+@require_safe
+@never_cache
+def metrics(request: HttpRequest) -> HttpResponse:
+    if not settings.EZFLOW_METRICS_TOKEN:
+        raise Http404
+    scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
+    is_ours = constant_time_compare(token.strip(), settings.EZFLOW_METRICS_TOKEN)
+    if not (is_ours and scheme.lower() == "bearer"):
+        why = "Send `Authorization: Bearer <EZFLOW_METRICS_TOKEN>`.\n"
+        challenge = {"WWW-Authenticate": "Bearer"}
+        return HttpResponse(why, "text/plain", HTTPStatus.UNAUTHORIZED, headers=challenge)
+    try:
+        return HttpResponse(generate_latest(_Database()), CONTENT_TYPE_PLAIN_0_0_4)
+    except DatabaseError:
+        why = "The database does not answer.\n"
+        return HttpResponse(why, "text/plain", HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+class _Database:
+    def collect(self) -> Iterator[Metric]:
+        now = timezone.now()
+        yield from _owed_work(now)
+        for name, (meaning, value) in _standing(now).items():
+            yield GaugeMetricFamily(f"ezflow_{name}", meaning, value)
+        yield from _totals()
+
+
+def _owed_work(now: datetime) -> Iterator[Metric]:
+    by_chore = {"labels": ["chore"]}
+    backlog = GaugeMetricFamily("ezflow_backlog", "Work that is due.", **by_chore)
+    oldest = GaugeMetricFamily("ezflow_oldest_due_seconds", "How long it has been due.", **by_chore)
+    for task, chore in sorted(chores.items()):
+        label = [task.removeprefix("ezflow.")]
+        backlog.add_metric(label, _count(chore.owed.filter(due_at__lte=now)))
+        oldest.add_metric(label, _age(chore.next_due(), now))
+    yield from (backlog, oldest)
+
+
+def _standing(now: datetime) -> dict[str, tuple[str, float]]:
+    swept_at = last_sweep()
+    refused = CleanUp.objects.filter(due_at__isnull=False).exclude(refusal="")
+    return {
+        "open_waits": ("Waits that have not ended.", chores[DEADLINES].owed.count()),
+        "timer_lateness_seconds": ("How late the latest deadline is now.", _lateness(now)),
+        "stalled_jobs": ("Jobs that a fault keeps from going on.", _stalled(now)),
+        "clean_ups_refused": ("onAbort runs that can't start.", _count(refused)),
+        "clean_ups_failed": (
+            "onAbort runs that failed, until they are retried or deleted.",
+            _count(Job.objects.filter(FAILED_CLEAN_UP)),
+        ),
+        "sweep_age_seconds": (
+            "Time since the last sweep.",
+            _age(swept_at, now) if swept_at else float("inf"),
+        ),
+    }
+
+
+def _put_off_waits(now: datetime) -> QuerySet[CommWaitPool]:
+    soon = CommWaitPool.objects.filter(due_at__gt=now, due_at__lte=now + PAUSE_AFTER_FAULT)
+    return soon.filter(closes_at__lt=F("due_at"))
+
+
+def _lateness(now: datetime) -> float:
+    put_off = _put_off_waits(now).order_by("due_at").values_list("closes_at", flat=True)
+    return max(_age(at, now) for at in (chores[DEADLINES].next_due(), *put_off[:MAX_COUNTED]))
+
+
+def _stalled(now: datetime) -> int:
+    """A fault in its turn, in a timeout of its, or in matching its events."""
+    places = (
+        Job.objects.filter(STALLED).values_list("id"),
+        _put_off_waits(now).values_list("job_id"),
+        Listener.objects.filter(due_at__gt=now).values_list("job_id"),
+    )
+    return len({job_id for rows in places for job_id in rows[:MAX_COUNTED]})
+
+
+def _totals() -> Iterator[Metric]:
+    """Each is there from zero, or Prometheus would miss its first rise."""
+    stored = {(row.name, row.label): row.total for row in Tally.objects.all()}
+    for name, meaning in _TOTALS.items():
+        yield CounterMetricFamily(f"ezflow_{name}", meaning, stored.get((name, ""), 0))
+    for name, meaning in _TOTALS_BY_KIND.items():
+        family = CounterMetricFamily(f"ezflow_{name}", meaning, labels=["kind"])
+        for kind in effect_kinds():
+            family.add_metric([kind], stored.get((name, kind), 0))
+        yield family
+
+
+def _count(rows: QuerySet[Any]) -> int:
+    return rows.values("pk")[:MAX_COUNTED].count()
+
+
+def _age(moment: datetime | None, now: datetime) -> float:
+    return max((now - moment).total_seconds(), 0) if moment else 0

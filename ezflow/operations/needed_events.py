@@ -1,0 +1,99 @@
+"""Which stored events an unfinished Job could still use.
+
+A wait that has begun has a listener, and needs only its own topic. One that is yet to begin has
+no key so far, so it needs every event of its name that has come since its Job's start.
+"""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+from functools import cache
+from typing import NamedTuple
+
+from django.db.models import Exists, Min, OuterRef, Q, QuerySet
+
+from waits.models import Event, Listener
+from waits.nodes.messages import STAGES
+from waits.nodes.wait_for_event import WaitForEvent
+from workflows.definition.fields import is_literal
+from workflows.definition.graph import Definition
+from workflows.models import Job, Step, WorkflowVersion
+
+# What a templated `lookback` may turn out to be.
+_LONGEST_LOOKBACK = timedelta(days=3660)
+
+
+class _Want(NamedTuple):
+    # None if a template gives it.
+    event: str | None
+    lookback: timedelta
+    # The Jobs in which the wait may still begin.
+    ahead: Q
+
+
+class NeededEvents:
+    """It remembers which waits are yet to begin, so use one for seconds and not for hours."""
+
+    def __init__(self) -> None:
+        self._horizons = cache(_horizons)
+
+    def among(self, events: QuerySet[Event]) -> set[int]:
+        named = list(events.values_list("id", "workspace_id", "mode", "name", "received_at"))
+        # In this order, a wait that begins meanwhile is seen by one or the other.
+        needed = {id for id, *event in named if self._is_wanted_later(*event)}
+        listeners = Listener.objects.filter(
+            topic=OuterRef("topic"), since__lte=OuterRef("received_at"), job__finished_at=None
+        )
+        owners = Job.objects.filter(id=OuterRef("job_id"), finished_at=None)
+        in_use = events.filter(Q(due_at__isnull=False) | Exists(owners) | Exists(listeners))
+        return needed.union(in_use.values_list("id", flat=True))
+
+    def _is_wanted_later(self, workspace_id: int, mode: str, name: str, at: datetime) -> bool:
+        horizons = self._horizons(workspace_id, mode)
+        return bool(name) and any(at >= horizons[key] for key in (name, None) if key in horizons)
+
+
+def _horizons(workspace_id: int, mode: str) -> dict[str | None, datetime]:
+    """By event name, the earliest time from which a wait that is yet to begin would take one."""
+    horizons: dict[str | None, datetime] = {}
+    unfinished = Job.objects.filter(mode=mode, finished_at=None)
+    versions = WorkflowVersion.objects.filter(
+        Exists(unfinished.filter(workflow=OuterRef("workflow"), version=OuterRef("id"))),
+        workflow__workspace_id=workspace_id,
+    )
+    for version in versions.only("workflow_id"):
+        jobs = unfinished.filter(workflow_id=version.workflow_id, version=version)
+        for want in _wants(version.definition):
+            if started := jobs.filter(want.ahead).aggregate(at=Min("created_at"))["at"]:
+                since = started - want.lookback
+                for name in _names(want.event):
+                    horizons[name] = min(since, horizons.get(name, since))
+    return horizons
+
+
+def _wants(definition: Definition) -> Iterator[_Want]:
+    for stop in definition.header.stop_on or ():
+        yield _Want(stop.event, timedelta(), Q(status=Job.Status.QUEUED))
+    for node in map(definition.node, definition.ids):
+        # With no key it hears only of its own Job's messages and waits.
+        if isinstance(node, WaitForEvent) and node.correlation_id is not None:
+            event = node.event if is_literal(node.event) else None
+            yield _Want(event, _lookback(node), _not_begun(definition, node.id))
+
+
+def _lookback(node: WaitForEvent) -> timedelta:
+    if node.lookback is None:
+        return timedelta()
+    return node.lookback.nominal if is_literal(node.lookback) else _LONGEST_LOOKBACK
+
+
+def _not_begun(definition: Definition, node_id: str) -> Q:
+    """In a loop, there may be another round until the outermost loop is over."""
+    loops = definition.enclosing(node_id)
+    past = [Step.Status.COMPLETED, Step.Status.SKIPPED, *([] if loops else [Step.Status.WAITING])]
+    steps = Step.objects.filter(job=OuterRef("id"), node_id=(*loops, node_id)[0], status__in=past)
+    return ~Q(Exists(steps))
+
+
+def _names(event: str | None) -> Collection[str | None]:
+    """One stage of a message may stand for another."""
+    return STAGES if event in STAGES else (event,)

@@ -1,0 +1,104 @@
+"""Deleting what is past its time, a bounded batch at a time."""
+
+import time
+from collections import Counter
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.apps import apps
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.utils import timezone
+
+from ezflow.models import LoginAttempt
+from ezflow.operations.needed_events import NeededEvents
+from waits.models import Event
+from workflows.engine.chores import BATCH
+from workflows.engine.ledger import locking
+from workflows.models import CleanUp, Effect, Job, Step
+
+SECONDS_A_STRETCH = 2.0
+_ROWS_A_BATCH = 1000
+# A batch ends with the Job that takes it past this.
+_STEPS_A_BATCH = 10_000
+
+
+def prune_for_a_while(after_event: int, deleted: Counter[str]) -> int | None:
+    """Adds to `deleted`. Returns the `after_event` to go on with, or None when all is done."""
+    pruning, ends = _Pruning(after_event, deleted), time.monotonic() + SECONDS_A_STRETCH
+    parts = [pruning.logins, pruning.jobs, pruning.events]
+    while parts := [part for part in parts if part()]:
+        if time.monotonic() > ends:
+            return pruning.after_event
+    return None
+
+
+class _Pruning:
+    """Each method does one batch, and says whether there may be more."""
+
+    def __init__(self, after_event: int, deleted: Counter[str]) -> None:
+        self.after_event, self.deleted = after_event, deleted
+        self._needed = NeededEvents()
+
+    def logins(self) -> bool:
+        expired: dict[str, QuerySet[Any]] = {"login attempts": LoginAttempt.expired()}
+        if apps.is_installed("django.contrib.sessions"):
+            sessions = apps.get_model("sessions", "Session").objects
+            expired["sessions"] = sessions.filter(expire_date__lt=timezone.now())
+        deleted = {
+            name: rows.filter(pk__in=rows.values("pk")[:_ROWS_A_BATCH]).delete()[0]
+            for name, rows in expired.items()
+        }
+        self.deleted.update(deleted)
+        return _ROWS_A_BATCH in deleted.values()
+
+    def jobs(self) -> bool:
+        if not (ids := _batch_of(_expired_jobs())):
+            return False
+        with locking(Job.objects.filter(id__in=ids), skip_locked=True) as ledger:
+            # Asked again under the lock: one may have been retried.
+            ids = list(_expired_jobs().filter(id__in=ledger.jobs).values_list("id", flat=True))
+            # Another Job may be waiting on the stages of these Jobs' messages.
+            stages = Event.objects.filter(job_id__in=ids).exclude(correlation_id="")
+            Event.objects.filter(id__in=self._needed.among(stages)).update(job=None)
+            Job.objects.filter(id__in=ids).only("id").delete()
+        self.deleted["jobs"] += len(ids)
+        return bool(ids)
+
+    def events(self) -> bool:
+        """Ids rise with time, so walking them spares the table another index."""
+        cutoff = timezone.now() - timedelta(days=settings.EZFLOW_KEEP_EVENTS_DAYS)
+        page = Event.objects.filter(id__gt=self.after_event).order_by("id")[:_ROWS_A_BATCH]
+        old = [
+            id for id, received_at in page.values_list("id", "received_at") if received_at < cutoff
+        ]
+        if not old:
+            return False
+        needless = set(old) - self._needed.among(Event.objects.filter(id__in=old))
+        self.deleted["events"] += Event.objects.filter(id__in=needless).delete()[0]
+        self.after_event = old[-1]
+        return True
+
+
+def _expired_jobs() -> QuerySet[Job]:
+    cutoff = timezone.now() - timedelta(days=settings.EZFLOW_KEEP_JOBS_DAYS)
+    own = {"job": OuterRef("id")}
+    return Job.objects.filter(
+        ~Exists(Effect.objects.filter(**own)),
+        ~Exists(Event.objects.filter(**own, due_at__isnull=False)),
+        ~Exists(CleanUp.objects.filter(**own, due_at__isnull=False)),
+        ~Exists(CleanUp.objects.filter(**own, run__isnull=False, run__finished_at=None)),
+        finished_at__lt=cutoff,
+    )
+
+
+def _batch_of(jobs: QuerySet[Job]) -> list[UUID]:
+    last_step = Step.objects.filter(job=OuterRef("id")).order_by("-position").values("position")
+    ids, steps = [], 0
+    for id, size in jobs.order_by("finished_at").values_list("id", Subquery(last_step[:1]))[:BATCH]:
+        ids.append(id)
+        steps += size or 0
+        if steps > _STEPS_A_BATCH:
+            break
+    return ids

@@ -1,0 +1,28 @@
+"""Upkeep that beat asks for. Unlike the engine's chores, none of it is urgent."""
+
+import logging
+from collections import Counter
+
+from celery import shared_task
+
+from ezflow.operations.database import end_frozen_transactions
+from ezflow.operations.retention import prune_for_a_while
+
+logger = logging.getLogger(__name__)
+
+
+@shared_task(name="ezflow.prune", ignore_result=True)
+def prune(after_event: int = 0) -> None:
+    deleted = Counter[str]()
+    place = prune_for_a_while(after_event, deleted)
+    if deleted["jobs"] or deleted["events"]:
+        logger.info("Pruned %d Jobs and %d events.", deleted["jobs"], deleted["events"])
+    if place is not None:
+        # If the message is lost, the next hour's pass begins again.
+        prune.apply_async((place,), countdown=1)
+
+
+@shared_task(name="ezflow.unfreeze", ignore_result=True)
+def unfreeze() -> None:
+    if ended := end_frozen_transactions():
+        logger.warning("Rolled back %d transactions whose processes had gone silent.", ended)
