@@ -55,6 +55,7 @@ TIME_ZONE = "UTC"
 # Django holds the fields of a multipart webhook, such as an inbound mail, to this.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
 
+SESSION_ENGINE = "ezflow.sessions"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "login"

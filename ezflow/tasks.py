@@ -7,14 +7,16 @@ from celery import shared_task
 
 from ezflow.operations.database import end_frozen_transactions
 from ezflow.operations.retention import prune_for_a_while
+from workflows.engine.faults import surviving
 
 logger = logging.getLogger(__name__)
 
 
 @shared_task(name="ezflow.prune", ignore_result=True)
 def prune(after_event: int = 0) -> None:
-    deleted = Counter[str]()
-    place = prune_for_a_while(after_event, deleted)
+    deleted, place = Counter[str](), None
+    with surviving("Pruning"):
+        place = prune_for_a_while(after_event, deleted)
     if deleted["jobs"] or deleted["events"]:
         logger.info("Pruned %d Jobs and %d events.", deleted["jobs"], deleted["events"])
     if place is not None:
@@ -24,5 +26,6 @@ def prune(after_event: int = 0) -> None:
 
 @shared_task(name="ezflow.unfreeze", ignore_result=True)
 def unfreeze() -> None:
-    if ended := end_frozen_transactions():
-        logger.warning("Rolled back %d transactions whose processes had gone silent.", ended)
+    with surviving("The search for frozen processes"):
+        if ended := end_frozen_transactions():
+            logger.warning("Rolled back %d transactions whose processes had gone silent.", ended)

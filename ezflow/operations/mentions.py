@@ -36,8 +36,9 @@ def job_tables() -> dict[type[models.Model], str]:
     owners: list[type[models.Model]] = [Job]
     for owner in owners:
         for link in owner._meta.get_fields(include_hidden=True):
-            owned = isinstance(link, models.ManyToOneRel) and link.on_delete is models.CASCADE
-            if owned and link.related_model not in tables:
+            if not isinstance(link, models.ManyToOneRel) or link.on_delete is not models.CASCADE:
+                continue
+            if link.related_model not in tables:
                 tables[link.related_model] = f"{link.field.name}__{tables[owner]}"
                 owners.append(link.related_model)
     return tables

@@ -69,9 +69,10 @@ class _Database:
 
 
 def _owed_work(now: datetime) -> Iterator[Metric]:
-    by_chore = {"labels": ["chore"]}
-    backlog = GaugeMetricFamily("ezflow_backlog", "Work that is due.", **by_chore)
-    oldest = GaugeMetricFamily("ezflow_oldest_due_seconds", "How long it has been due.", **by_chore)
+    backlog = GaugeMetricFamily("ezflow_backlog", "Work that is due.", labels=["chore"])
+    oldest = GaugeMetricFamily(
+        "ezflow_oldest_due_seconds", "How long it has been due.", labels=["chore"]
+    )
     for task, chore in sorted(chores.items()):
         label = [task.removeprefix("ezflow.")]
         backlog.add_metric(label, _count(chore.owed.filter(due_at__lte=now)))

@@ -75,7 +75,7 @@ def _refuse_unless_ready(source: BaseDatabaseWrapper, models: list[type[Model]])
 
 def _copy(model: type[Model]) -> int:
     fields, quote = model._meta.local_concrete_fields, connection.ops.quote_name
-    columns = ", ".join(quote(field.column) for field in fields)
+    columns = ", ".join(quote(str(field.column)) for field in fields)
     stored = model._base_manager.using(_SOURCE).values_list(*(field.attname for field in fields))
     rows, count = stored.iterator(_ROWS_A_COPY), 0
     while batch := list(islice(rows, _ROWS_A_COPY)):

@@ -39,7 +39,7 @@ class NeededEvents:
     def among(self, events: QuerySet[Event]) -> set[int]:
         named = list(events.values_list("id", "workspace_id", "mode", "name", "received_at"))
         # In this order, a wait that begins meanwhile is seen by one or the other.
-        needed = {id for id, *event in named if self._is_wanted_later(*event)}
+        needed = {event[0] for event in named if self._is_wanted_later(*event[1:])}
         listeners = Listener.objects.filter(
             topic=OuterRef("topic"), since__lte=OuterRef("received_at"), job__finished_at=None
         )

@@ -1,4 +1,5 @@
 import pytest
+from django.contrib.sessions.models import Session
 from django.test import Client
 
 from ezflow.models import LoginAttempt
@@ -62,3 +63,14 @@ def test_one_password_cannot_be_tried_on_every_account_and_no_name_is_stored():
     tries = [log_in("guess", name=f"person\0{n}", via="not an address") for n in range(101)]
     assert tries == [200] * 100 + [429]
     assert "person" not in str(list(LoginAttempt.objects.values()))
+
+
+def test_a_reader_of_the_database_cannot_take_over_a_session(client):
+    assert log_in("password", client=client) == 302
+    cookie, thief = client.cookies["sessionid"].value, Client()
+    thief.cookies["sessionid"] = Session.objects.get().session_key
+    assert [each.get("/password/").status_code for each in (client, thief)] == [200, 302]
+
+    client.post("/logout/")
+    thief.cookies["sessionid"] = cookie
+    assert (thief.get("/password/").status_code, Session.objects.count()) == (302, 0)

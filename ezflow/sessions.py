@@ -1,0 +1,32 @@
+"""Sessions stored under a hash of their cookie, so that a backup holds no working login."""
+
+import hashlib
+from typing import Any
+
+from django.contrib.sessions.backends import db
+from django.utils import timezone
+
+
+def _digest(session_key: str | None) -> str:
+    # Django's column holds 40 characters.
+    return hashlib.sha256(str(session_key).encode()).hexdigest()[:40]
+
+
+class SessionStore(db.SessionStore):
+    def _get_session_from_db(self) -> Any:
+        live = self.model.objects.filter(expire_date__gt=timezone.now())
+        session = live.filter(session_key=_digest(self.session_key)).first()
+        if session is None:
+            self._session_key = None
+        return session
+
+    def create_model_instance(self, data: dict[str, Any]) -> Any:
+        session = super().create_model_instance(data)
+        session.session_key = _digest(session.session_key)
+        return session
+
+    def exists(self, session_key: str) -> bool:
+        return super().exists(_digest(session_key))
+
+    def delete(self, session_key: str | None = None) -> None:
+        super().delete(_digest(session_key or self.session_key))
