@@ -9,11 +9,15 @@ from django.views.generic import RedirectView
 admin.site.site_header = admin.site.site_title = "EzFlow"
 admin.site.site_url = None
 
+change_password = PasswordChangeView.as_view(
+    template_name="ezflow/console/password.html", success_url=reverse_lazy("home")
+)
+
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index"), name="home"),
     path("login/", LoginView.as_view(template_name="ezflow/console/login.html"), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
-    path("password/", PasswordChangeView.as_view(success_url=reverse_lazy("home"))),
+    path("password/", change_password, name="ezflow-password"),
     # Browsers ask for it unbidden, and would log a 404 on every page.
     path("favicon.ico", lambda request: HttpResponse(status=204)),
     path("admin/", admin.site.urls),

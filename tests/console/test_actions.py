@@ -104,7 +104,7 @@ def confirmed_ids(response):
 def test_bulk_cancel_acts_on_what_it_showed(world, operator, order):
     other, failed = world.start(ORDER, REFUND), world.start(BROKEN)
     asked = operator.get("jobs-cancel", all="on")
-    assert re.search(r"Cancel 2 Jobs\?.*Left alone1 that is not unfinished", words(asked))
+    assert re.search(r"Cancel 2 Jobs\?.*Left alone1 with another status", words(asked))
     later = world.start(ORDER, REFUND)
     assert "Cancelled 2 Jobs." in words(operator.post("jobs-cancel", jobs=confirmed_ids(asked)))
     assert actors(order, "job_cancelled") == actors(other, "job_cancelled") == [OPERATOR]

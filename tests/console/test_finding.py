@@ -21,7 +21,10 @@ def test_one_box_finds_a_job_by_whatever_is_known_of_it(world, operator, channel
     order = world.start(ORDER, REFUND, session="order-1042")
     payment = world.start(PAYMENT, {"invoice": "INV-7"})
     mailed = world.start("nodes: [{id: mail, type: MAIL}]")
+    texted = world.start("nodes: [{id: chat, type: CHAT}]")
+    texted.job.messages.update(recipient="+12025550142")
     clues = {
+        texted: ["+1 (202) 555-0142", "12025550142"],
         order: [order.id, order.job.tracking_id, " order-1042 ", "1042", "Dana@Example.com"],
         payment: ["INV-7", CommWaitPool.objects.get(job_id=payment.id).id],
         mailed: ["kim@example.org", channel.message(mailed, "mail").id],

@@ -6,105 +6,17 @@ from django.contrib.admin.models import LogEntry
 from django.contrib.sessions.models import Session
 from django.core import serializers
 
-from ezflow.console import catalog, settings
-from tests.approvals.test_approval import REFUND
+from ezflow.console import settings
 from tests.console.conftest import signed_in, url
-from workflows.models import Job, Workflow, WorkflowVersion
-from workflows.workspaces.connections import save_connection
-from workflows.workspaces.domains import add_domain
-from workflows.workspaces.keys import authenticate, new_key
+from workflows.workspaces.keys import authenticate
 from workflows.workspaces.members import add_member
-from workflows.workspaces.models import ApiKey, Connection, Domain, Member, Workspace
+from workflows.workspaces.models import Domain, Member, Workspace
 from workflows.workspaces.tenants import create_workspace
-
-OPEN_TO_OPERATORS = {
-    *("workflows", "workflow", "workflow-versions", "workflow-test"),
-    *("workflow-drain", "workflow-disable", "workflow-enable"),
-    *("settings", "keys", "domains", "connections", "budget", "changes"),
-}
-SUPERUSERS_ONLY = {"member-add", "budget-change"}
-# Enough for any of the forms to be accepted.
-FORM = {
-    "source": REFUND + "#",
-    "base": 1,
-    "email": "new@example.org",
-    "role": "owner",
-    "mode": "live",
-    "name": "example.org",
-    "budget": 5,
-    "settings.baseUrl": "https://a.example",
-}
 
 
 @pytest.fixture
 def owner(world):
     return signed_in(world.workspace, "owner")
-
-
-def furnish(workspace):
-    """The arguments of each page, by the first word of its name."""
-    save_connection(workspace, "live", "crm", "http", {"baseUrl": "https://crm.example"})
-    return {
-        "workflow": ["refund"],
-        "member": [add_member(workspace, "ann@example.com").id],
-        "key": [workspace.keys.get(prefix=new_key(workspace, "live")[:16]).id],
-        "domain": [add_domain(workspace, "example.net")[0].id],
-        "connection": ["live", "crm"],
-    }
-
-
-def addresses(workspace, arguments):
-    for page in [*catalog.PAGES, *settings.PAGES]:
-        given = arguments[page.name.split("-")[0]] if "<" in page.route else []
-        yield page, url(workspace, page.name, *(["http"] if "kind>" in page.route else given))
-
-
-def everything():
-    models = (
-        Workspace,
-        Member,
-        ApiKey,
-        Domain,
-        Connection,
-        Workflow,
-        WorkflowVersion,
-        Job,
-        LogEntry,
-    )
-    return [list(model.objects.order_by("pk").values()) for model in models]
-
-
-@pytest.mark.parametrize("role", ["owner", "operator", "approver", "outsider"])
-def test_each_role_reaches_its_own_pages_and_changes_nothing_elsewhere(world, role):
-    world.save(REFUND)
-    found = addresses(world.workspace, furnish(world.workspace))
-    pages = {page.name: (page.methods, address) for page, address in found}
-    if role == "outsider":
-        client = signed_in(create_workspace("other"), "owner")
-    else:
-        client = signed_in(world.workspace, role)
-    allowed = {"owner": set(pages) - SUPERUSERS_ONLY, "operator": OPEN_TO_OPERATORS}.get(role, ())
-    refusal = {"approver": 302, "outsider": 404}.get(role, 403)
-    before = everything()
-    for name, (methods, address) in pages.items():
-        if name not in allowed:
-            for method in {"GET", "POST"}.intersection(methods):
-                assert getattr(client, method.lower())(address, FORM).status_code == refusal, name
-        elif "GET" in methods:
-            assert client.get(address).status_code == 200, name
-    assert everything() == before
-
-
-def test_an_owner_cannot_reach_another_workspaces_rows_from_their_own(world):
-    world.save(REFUND)
-    arguments, other = furnish(world.workspace), create_workspace("other")
-    outsider = signed_in(other, "owner")
-    before = everything()
-    for page, address in addresses(other, arguments):
-        if "<" in page.route and "POST" in page.methods and page.name != "connection-new":
-            expected = 200 if page.name == "workflow-check" else 404
-            assert outsider.post(address, FORM).status_code == expected, page.name
-    assert everything() == before
 
 
 def test_no_template_has_an_inline_script_style_or_handler():

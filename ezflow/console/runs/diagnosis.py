@@ -59,8 +59,7 @@ def _ending(job: Job, took: str) -> Diagnosis:
         by = f" by {entry.actor}" if entry and entry.actor else ""
         return Diagnosis("cancelled", f"Cancelled{by} after {took}.")
     where = f" at “{job.error_node}”" if job.error_node else ""
-    headline = f"Failed{where}: {words(lambda: job.error_message)}"
-    return Diagnosis("failed", headline, [f"The error's code is {job.error_code}."])
+    return Diagnosis("failed", f"Failed{where}: {words(lambda: job.error_message)}")
 
 
 def _running(job: Job, engine: list[str]) -> Diagnosis:

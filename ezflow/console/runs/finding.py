@@ -1,5 +1,6 @@
 """Finding Jobs among millions: filters, one search box, and pages that count nothing."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -99,7 +100,9 @@ def _start_of(day: date) -> datetime:
 
 
 def _exact_matches(workspace: Workspace, text: str) -> list[Q]:
-    addresses = {text, text.lower()}
+    # A phone number is stored as its digits, with a "+" if it was given with one.
+    digits = re.sub(r"[+\s()./-]", "", text).removeprefix("00")
+    addresses = {text, text.lower(), *([digits, f"+{digits}"] if digits.isdecimal() else [])}
     waits = CommWaitPool.objects.filter(workspace=workspace)
     messages = Message.objects.filter(workspace=workspace)
     ways = [Q(session=text)]

@@ -77,7 +77,7 @@ def _in_bulk(action: JobAction, visit: Visit) -> HttpResponse:
         "Modes": ", ".join(sorted({job.mode for job in fit})),
     }
     if unfit := len(chosen.jobs) - len(fit):
-        facts["Left alone"] = f"{unfit} that {pluralize(unfit, 'is,are')} not {action.needs}"
+        facts["Left alone"] = f"{unfit} with another status"
     if chosen.has_more:
         facts["Limit"] = f"Only the newest {MAX_BULK} that match"
     return confirm(

@@ -121,7 +121,8 @@ def _row(job: Job, step: Step, notes: list[Note]) -> StepRow:
         error=readable(lambda: step.error),
         blocks=list(filter(None, blocks)),
         has_large_data=any((inline[f"size_{n}"] or 0) > MAX_INLINE_BYTES for n in _DATA.values()),
-        notes=notes,
+        # The failure that stands is shown as its error. Those before a retry stay in its notes.
+        notes=[n for n in notes if (n.kind, n.at) != ("step_failed", step.finished_at)],
         left=f"{left:.1f}%",
         width=f"{width:.1f}%",
     )

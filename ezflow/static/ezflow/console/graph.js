@@ -3,7 +3,7 @@
 "use strict";
 {
   const ICONS = new URL("icons.svg", document.currentScript.src).pathname;
-  const NODE = { width: 184, height: 46, letters: 18 };
+  const NODE = { height: 46, minWidth: 116, letters: 22, textAt: 46 };
   const COUNT_HEIGHT = 15;
   const LOOP_PADDING = 16;
   const MARGIN = 20;
@@ -24,7 +24,7 @@
   // A loop's body is laid out first, and then takes part in its own level as one large node.
   function layOut(level) {
     const graph = new dagre.graphlib.Graph({ multigraph: true });
-    graph.setGraph({ nodesep: 24, ranksep: 36, edgesep: 16 });
+    graph.setGraph({ nodesep: 24, ranksep: 44, edgesep: 16 });
     for (const node of level.nodes) graph.setNode(`:${node.id}`, measure(node));
     level.edges.forEach((edge, number) => {
       const text = clip(edge.label, NODE.letters);
@@ -38,11 +38,16 @@
   function measure(node) {
     const counts = total(node) > 1 ? tally(node) : [];
     const head = NODE.height + counts.length * COUNT_HEIGHT;
-    if (!node.body) return { node, counts, head, width: NODE.width, height: head };
+    const text = Math.max(
+      clip(node.id, NODE.letters).length * 7.8,
+      ...[node.type, ...counts].map((line) => line.length * 6.6),
+    );
+    const ownWidth = Math.max(NODE.minWidth, NODE.textAt + text + 12);
+    if (!node.body) return { node, counts, head, width: ownWidth, height: head };
     const body = layOut(node.body);
     const { width, height } = body.graph();
-    const size = { width: width + 2 * LOOP_PADDING, height: head + height + LOOP_PADDING + 4 };
-    return { node, counts, head, body, ...size };
+    const outer = Math.max(ownWidth, width + 2 * LOOP_PADDING);
+    return { node, counts, head, body, width: outer, height: head + height + LOOP_PADDING };
   }
 
   function drawLevel(graph, x, y) {
@@ -90,16 +95,16 @@
       svg("rect", { class: "box", width, height, rx: 10 }),
       svg("rect", { class: "chip", x: 9, y: 9, width: 28, height: 28, rx: 7 }),
       svg("use", { href: `${ICONS}#${iconOf(node)}`, x: 14, y: 14, width: 18, height: 18 }),
-      svg("text", { class: "name", x: 46, y: 21 }, clip(node.id, NODE.letters)),
-      svg("text", { class: "type", x: 46, y: 35 }, node.type),
+      svg("text", { class: "name", x: NODE.textAt, y: 21 }, clip(node.id, NODE.letters)),
+      svg("text", { class: "type", x: NODE.textAt, y: 35 }, node.type),
       ...counts.map((text, row) =>
-        svg("text", { class: "count", x: 46, y: 50 + row * COUNT_HEIGHT }, text),
+        svg("text", { class: "count", x: NODE.textAt, y: 50 + row * COUNT_HEIGHT }, text),
       ),
     );
     face.setAttribute("class", `node is-${node.state}${body ? " loop" : ""}`);
     face.dataset.node = node.id;
     const group = svg("g", { transform: `translate(${x - width / 2} ${y - height / 2})` }, face);
-    if (body) group.append(drawLevel(body, LOOP_PADDING, head + 4));
+    if (body) group.append(drawLevel(body, (width - body.graph().width) / 2, head));
     return group;
   }
 
