@@ -3,9 +3,9 @@
     python -m benchmarks.console [--jobs N] [--waiting PERCENT]
 
 The engine runs one real Job of each shape. SQL then copies them over 90 days, half of them with
-their steps, waits, recipients and history. Copied run data would not decrypt, so the copies have
-none, and the Job pages that are timed are those of real Jobs. A time is that of a whole request
-through Django's test client, template included.
+their steps, waits, recipients, messages and history. Copied run data does not decrypt, so the
+copies keep only their input, for its size, and the Job pages that are timed are those of real Jobs.
+A time is that of a whole request through Django's test client, template included.
 """
 
 import argparse
@@ -54,7 +54,7 @@ def copy(cursor: Any, model: Any, join: str, **values: str | None) -> None:
 def multiply(models: dict[str, Any], total: int, waiting: int) -> None:
     from django.db import connection
 
-    from waits.models import CommWaitPool, Recipient
+    from waits.models import CommWaitPool, Message, Recipient
     from workflows.models import HistoryEntry, Job, Step
 
     def then(column: str, later: str = "0") -> str:
@@ -72,6 +72,7 @@ def multiply(models: dict[str, Any], total: int, waiting: int) -> None:
             id="plan.id",
             tracking_id=own_id("original.id"),
             session="'order-' || plan.n",
+            sealed_start="original.sealed_start",
             created_at="plan.at",
             finished_at=then("finished_at", "5 seconds"),
         )
@@ -102,19 +103,32 @@ def multiply(models: dict[str, Any], total: int, waiting: int) -> None:
             delivery="CASE WHEN plan.n % 400 = 1 THEN 'failed' ELSE original.delivery END",
             asked_at="plan.at",
         )
+        copy(
+            cursor,
+            Message,
+            OF_JOB,
+            id="left(md5(plan.n::text), 26)",
+            job_id="plan.id",
+            recipient="'customer' || plan.n || '@example.org'",
+            sent_at="plan.at",
+        )
         cursor.execute("VACUUM ANALYZE")
 
 
 def real_jobs(world: Any) -> dict[str, Any]:
     from tests.support.mail import links_for
+    from waits.models import Message
 
     approved = world.start(ORDER, REFUND)
     links_for("dana@example.com")[0].press()
     world.api.post("events", {"event": "paid", "correlationId": "settled"})
+    paid = world.start(PAYMENT, {"invoice": "settled"})
+    receipt = {"workspace": world.workspace, "step_id": paid.id, "sent_at": paid.job.created_at}
+    Message.objects.create(id="receipt", job=paid.job, **receipt)
     return {
         "approved": approved,
         "asking": world.start(ORDER, REFUND),
-        "paid": world.start(PAYMENT, {"invoice": "settled"}),
+        "paid": paid,
         "unpaid": world.start(PAYMENT, {"invoice": "open"}),
         "failed": world.start(BROKEN),
     }
@@ -131,7 +145,7 @@ def visits(runs: dict[str, Any], loop: Any) -> list[tuple[str, str, list[Any], d
         {"until": time.strftime("%Y-%m-%d", time.gmtime(time.time() - 80 * 86_400))},
     ]
     searches = [runs["asking"].id, "order-900001", "1042", "INV-1043", "p1045@example.com"]
-    searches += ["dana@example.com", "nothing"]
+    searches += ["customer1043@example.org", "dana@example.com", "nothing"]
     return [
         *((f"overview, {p}", "overview", [], {"period": p}) for p in ("day", "week", "month")),
         *((f"list {query}", "jobs", [], query) for query in filters),

@@ -144,7 +144,13 @@ class Job(models.Model):
             models.Index("due_at", name="ezflow_job_due", condition=Q(due_at__isnull=False)),
             # With the last three, a list skips Jobs, and the console counts them, within the index.
             models.Index(
-                "workspace", "created_at", "status", "mode", "workflow", name="ezflow_job_listing"
+                "workspace",
+                "created_at",
+                "id",
+                "status",
+                "mode",
+                "workflow",
+                name="ezflow_job_listing",
             ),
             models.Index("session", name="ezflow_job_session"),
             models.Index(

@@ -61,7 +61,7 @@ def test_pages_miss_no_job_of_the_same_instant(world, operator):
 
 @pytest.mark.parametrize(
     "query",
-    [{"q": "a\0b"}, {"workflow": "none"}, {"until": "9999-12-31"}, {"before": "soon"}],
+    [{"q": "a\0b"}, {"workflow": "none"}, {"until": "9999-12-31"}, {"before": "0001-01-01"}],
 )
 def test_a_bad_filter_is_named(operator, query):
     response = operator.get("jobs", **query)

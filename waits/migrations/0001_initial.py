@@ -242,6 +242,7 @@ class Migration(migrations.Migration):
                 (
                     "workspace",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
                         to="ezflow_workspaces.workspace",
@@ -492,6 +493,12 @@ class Migration(migrations.Migration):
                 models.F("due_at"),
                 condition=models.Q(("due_at__isnull", False)),
                 name="ezflow_listener_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
+                models.F("workspace"), models.F("recipient"), name="ezflow_message_recipient"
             ),
         ),
         migrations.AddIndex(

@@ -10,7 +10,7 @@ class Message(models.Model):
 
     id = models.CharField(primary_key=True, max_length=26, editable=False)
     job = models.ForeignKey(Job, models.CASCADE, related_name="messages")
-    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
     mode = models.CharField(max_length=4, choices=Mode)
     step_id = models.UUIDField()
     node_id = models.CharField(max_length=MAX_KEY_LENGTH)
@@ -25,6 +25,8 @@ class Message(models.Model):
 
     class Meta:
         indexes = [
+            # For the console's search.
+            models.Index("workspace", "recipient", name="ezflow_message_recipient"),
             models.Index(
                 "provider_id", name="ezflow_message_provider", condition=~Q(provider_id="")
             ),

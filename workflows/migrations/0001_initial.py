@@ -430,6 +430,7 @@ class Migration(migrations.Migration):
             index=models.Index(
                 models.F("workspace"),
                 models.F("created_at"),
+                models.F("id"),
                 models.F("status"),
                 models.F("mode"),
                 models.F("workflow"),

@@ -21,12 +21,15 @@ NEAR_SEARCH_DEPTH = 20_000
 _TRACKING_ID = "^[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}$"
 
 
-class DayField(forms.DateField):
-    widget = forms.DateInput(attrs={"type": "date"})
+def _plausible(value: date) -> None:
+    """At the ends of the calendar, adding a day or changing the zone would overflow."""
+    if not 1970 <= value.year <= 9000:
+        raise forms.ValidationError("Enter a year from 1970 to 9000.")
 
-    def validate(self, value: date | None) -> None:
-        if value and not 1970 <= value.year <= 9000:
-            raise forms.ValidationError("Enter a date from 1970 on.")
+
+def _day(label: str) -> forms.DateField:
+    widget = forms.DateInput(attrs={"type": "date"})
+    return forms.DateField(label=label, required=False, validators=[_plausible], widget=widget)
 
 
 class JobFilter(forms.Form):
@@ -36,11 +39,11 @@ class JobFilter(forms.Form):
     )
     status = forms.ChoiceField(choices=[("", "Any status"), *Job.Status.choices], required=False)
     mode = forms.ChoiceField(choices=[("", "Live and test"), *Mode.choices], required=False)
-    since = DayField(label="Started from", required=False)
-    until = DayField(label="to", required=False)
+    since = _day("First day")
+    until = _day("Last day")
     # The last Job of the page before.
-    before = forms.DateTimeField(required=False, widget=forms.HiddenInput)
-    before_id = forms.UUIDField(required=False, widget=forms.HiddenInput)
+    before = forms.DateTimeField(required=False, validators=[_plausible])
+    before_id = forms.UUIDField(required=False)
 
     def __init__(self, workspace: Workspace, data: Any) -> None:
         super().__init__(data)
