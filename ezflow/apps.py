@@ -13,7 +13,7 @@ class EzFlowConfig(AppConfig):
 
     def __init__(self, app_name: str, app_module: ModuleType | None) -> None:
         # The apps after this one need both in order to be imported at all.
-        hosting.refuse_shadowing()
+        hosting.refuse_unimportable()
         hosting.fill_in_settings()
         super().__init__(app_name, app_module)
 

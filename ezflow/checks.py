@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Any
 
 from celery import Celery
-from django.apps import apps
 from django.conf import settings
 from django.core import checks
 from django.core.checks import CheckMessage, Error, Warning
@@ -14,7 +13,6 @@ from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 
-import ezflow
 from ezflow import variables
 from workflows.engine.nudges import EFFECTS, TURNS, celery_app
 from workflows.models import Job
@@ -83,9 +81,6 @@ def _step_modules() -> Iterator[CheckMessage]:
 
 @_check
 def _project() -> Iterator[CheckMessage]:
-    if missing := [name for name in ezflow.APPS if not apps.is_installed(name)]:
-        message = f"INSTALLED_APPS lacks {', '.join(missing)}."
-        yield Error(message, hint="Add all of ezflow.APPS to it.", id="ezflow.E007")
     if not settings.USE_TZ:
         message = "With USE_TZ off, deadlines would move when the clocks change."
         yield Error(message, hint="Set USE_TZ = True.", id="ezflow.E008")

@@ -1,5 +1,6 @@
 """What must be settled before Django imports EzFlow's other apps into a project."""
 
+from collections.abc import Iterator
 from copy import copy
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,23 +9,35 @@ from django.conf import settings
 from django.core import checks
 from django.core.management.base import SystemCheckError
 
+import ezflow
 from ezflow import base_settings
 
 _PACKAGES = ("approvals", "waits", "workflows")
 
 
-def refuse_shadowing() -> None:
+def refuse_unimportable() -> None:
     """Raised here, since Django would fail on an import before it ran any system check."""
+    for fault in (*_shadowing(), *_missing_apps()):
+        raise SystemCheckError(str(fault))
+
+
+def _missing_apps() -> Iterator[checks.Error]:
+    installed = {entry.partition(".apps.")[0] for entry in settings.INSTALLED_APPS}
+    if missing := [name for name in ezflow.APPS if name not in installed]:
+        message = f"INSTALLED_APPS lacks {', '.join(missing)}."
+        yield checks.Error(message, hint="Add all of ezflow.APPS to it.", id="ezflow.E007")
+
+
+def _shadowing() -> Iterator[checks.Error]:
     ours = Path(__file__).resolve().parent.parent
     for name in _PACKAGES:
         origin = (spec := find_spec(name)) and spec.origin
         if origin and Path(origin).resolve().parent != ours / name:
-            fault = checks.Error(
+            yield checks.Error(
                 f"{origin} hides EzFlow's own top-level package {name!r}.",
                 hint=f"Move it into your project's package, as in `myproject.{name}`.",
                 id="ezflow.E004",
             )
-            raise SystemCheckError(str(fault))
 
 
 def fill_in_settings() -> None:

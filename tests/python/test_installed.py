@@ -102,6 +102,13 @@ def test_a_package_that_hides_one_of_ours_is_named(shop):
     assert "myproject.workflows" in output
 
 
+def test_a_missing_app_is_named(shop):
+    with (shop["cwd"] / "shop/settings.py").open("a") as settings:
+        settings.write('INSTALLED_APPS.remove("waits")\n')
+
+    assert "(ezflow.E007) INSTALLED_APPS lacks waits." in python("manage.py", "check", **shop)[1]
+
+
 PLAIN_TESTS = """
 import sys
 

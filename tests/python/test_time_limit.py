@@ -110,3 +110,15 @@ def test_the_clean_up_of_a_cancelled_job_is_told_of_a_step_that_may_yet_act(worl
 
     error = run.job.clean_up.run.start["input"]["error"]
     assert (error["code"], error["inDoubt"]) == ("cancelled", ["call"])
+
+
+def test_a_clean_up_is_told_of_an_overdue_attempt_whose_retry_was_still_to_come(world, hanging):
+    world.save({"slug": "undo", "nodes": [{"id": "note", "type": "SET", "values": {"a": 1}}]})
+    flow = calling(timeout="PT0.05S", retry={"attempts": 5}) | {"onAbort": "undo"}
+    run = world.start(flow, work=False)
+    dispatch()
+
+    ezflow.cancel(run.id)
+    world.work()
+
+    assert run.job.clean_up.run.start["input"]["error"]["inDoubt"] == ["call"]

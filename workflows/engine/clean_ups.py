@@ -19,7 +19,7 @@ from workflows.engine.records import Writes
 from workflows.engine.snapshots import load_states
 from workflows.engine.state import State
 from workflows.errors import EzFlowError
-from workflows.models import CleanUp, Effect, Job, Step
+from workflows.models import CleanUp, Effect, Job
 
 _WHILE_CALLS_RUN = timedelta(seconds=1)
 # Access that was granted must be revoked in the end, so a clean-up that can't start stays owed.
@@ -73,9 +73,9 @@ def _input(job: Job) -> Json:
 
 
 def _in_doubt(job: Job) -> list[str]:
-    """The nodes whose calls were cut off. They may have acted, or may yet."""
-    failed = job.steps.filter(status=Step.Status.FAILED).only("job", "node_id", "sealed_error")
-    return sorted({step.node_id for step in failed.iterator() if step.error["code"] in _CUT_OFF})
+    """The nodes with an attempt that was cut off. They may have acted, or may yet."""
+    failures = job.history.filter(kind__in=["attempt_failed", "step_failed"])
+    return sorted({each.node_id for each in failures.iterator() if each.detail["code"] in _CUT_OFF})
 
 
 def _refuse(job_id: UUID, error: Exception) -> None:
