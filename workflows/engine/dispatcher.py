@@ -81,10 +81,11 @@ class Dispatcher(Chore):
                 self._unrecorded[key] = attempt
         self._give_up_on_overdue()
         if self._unrecorded:
-            effects.record(list(self._unrecorded.values()))
-            for key in self._unrecorded:
+            again = effects.record(list(self._unrecorded.values()))
+            held = {(attempt.effect.id, attempt.effect.claim): attempt for attempt in again}
+            for key in self._unrecorded.keys() - held.keys():
                 del self._running[key]
-            self._unrecorded = {}
+            self._unrecorded = held
 
     def _give_up_on_overdue(self) -> None:
         """Their threads can't be stopped, but no longer count among those that are running."""

@@ -18,7 +18,7 @@ from django.utils import timezone
 from workflows.definition.outcomes import Done, Failed
 from workflows.definition.values import Json
 from workflows.engine.chores import BATCH
-from workflows.engine.faults import report, together_or_singly, warn_once_committed
+from workflows.engine.faults import OUTAGES, report, together_or_singly, warn_once_committed
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import EFFECTS, nudge
 from workflows.engine.shares import Shares
@@ -28,6 +28,7 @@ from workflows.models import Effect, Job
 
 LEASE = timedelta(seconds=30)
 _MAX_BACKOFF = timedelta(days=1)
+_MAX_REFUSALS = 3
 
 
 class Trouble(Enum):
@@ -98,6 +99,8 @@ class Attempt:
     postponed: bool = False
     # Once it has begun: by which monotonic time it must end, and its error if it doesn't.
     limit: tuple[float, EffectError] | None = None
+    # How often the database, though it was there, would not take the result.
+    refusals: int = 0
 
 
 def claim(limit: int, shares: Shares | None = None) -> list[Attempt]:
@@ -159,18 +162,30 @@ def perform(attempt: Attempt) -> Attempt:
     return attempt
 
 
-def record(attempts: list[Attempt]) -> None:
-    """An attempt that can't be recorded is left to its lease."""
-    together_or_singly(
-        attempts, _record, lambda bad, error: report("Recording", error, bad.effect.job_id)
-    )
+def record(attempts: list[Attempt]) -> list[Attempt]:
+    """Returns those to offer again. Any other that can't be recorded is left to its lease."""
+    again = []
+
+    def blame(attempt: Attempt, error: Exception) -> None:
+        if isinstance(error, OUTAGES):
+            # In a real outage this raises, and the caller keeps every result.
+            renew([attempt.effect])
+            attempt.refusals += 1
+            if attempt.refusals < _MAX_REFUSALS:
+                again.append(attempt)
+                return
+        report("Recording", error, attempt.effect.job_id)
+
+    together_or_singly(attempts, _record, blame)
+    return again
 
 
 def run_effects() -> int:
     """One batch on this thread, where a worker's dispatcher would use many."""
     attempts = claim(BATCH)
-    if attempts:
-        record([perform(attempt) for attempt in attempts])
+    unrecorded = [perform(attempt) for attempt in attempts]
+    while unrecorded:
+        unrecorded = record(unrecorded)
     return len(attempts)
 
 

@@ -17,20 +17,23 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# Trouble with the database itself says nothing about any row.
+# The database is away, or has refused one statement for a limit or a timeout.
 OUTAGES = (InterfaceError, OperationalError)
 
 
 def singly(
     items: Sequence[T], work: Callable[[list[T]], object], blame: Callable[[T, Exception], object]
 ) -> None:
-    """Do again, one item at a time, the `work` that failed as a batch."""
+    """Do again, one item at a time, the `work` that failed as a batch.
+
+    Given one of `OUTAGES`, `blame` must write to the database: in a real outage that fails too.
+    """
     for item in items:
         try:
             work([item])
-        except OUTAGES:
-            raise
         except Exception as error:
+            if _lost_the_database(error):
+                raise
             blame(item, error)
 
 
@@ -40,10 +43,14 @@ def together_or_singly(
     """`work` is one transaction."""
     try:
         work(items)
-    except OUTAGES:
-        raise
-    except Exception:
+    except Exception as error:
+        if _lost_the_database(error):
+            raise
         singly(items, work, blame)
+
+
+def _lost_the_database(error: Exception) -> bool:
+    return isinstance(error, OUTAGES) and not (connection.connection and connection.is_usable())
 
 
 @contextmanager

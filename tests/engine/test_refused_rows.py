@@ -1,0 +1,56 @@
+"""A limit or a timeout on one row raises as an outage does, and must not be taken for one."""
+
+from collections import Counter
+
+import pytest
+from django.db import OperationalError
+
+from workflows.engine.ledger import Ledger
+
+NAP = "nodes: [{id: nap, type: DELAY, duration: PT1H}]"
+PAY = "nodes: [{id: pay, type: CALL, name: pay}]"
+
+
+@pytest.fixture
+def refusals(monkeypatch):
+    """By Job id, how many more times the database refuses to settle one of its steps."""
+    left, settle = Counter(), Ledger.settle
+
+    def refusing(ledger, job, *arguments):
+        if left[job.id] > 0:
+            left[job.id] -= 1
+            raise OperationalError("canceling statement due to statement timeout")
+        settle(ledger, job, *arguments)
+
+    monkeypatch.setattr(Ledger, "settle", refusing)
+    return left
+
+
+def test_a_timeout_that_is_refused_holds_up_no_other(world, refusals):
+    bad, good = world.start(NAP), world.start(NAP)
+    refusals[bad.id] = 1000
+    world.skip(hours=1)
+    assert (bad.status, good.status) == ("WAITING", "COMPLETED")
+    assert len(bad.history("job_stalled")) == 1
+    refusals.clear()
+    world.skip(minutes=1)
+    assert bad.status == "COMPLETED"
+
+
+def test_a_result_that_is_refused_holds_up_no_other(world, partner, refusals):
+    bad, good = world.start(PAY, work=False), world.start(PAY, work=False)
+    refusals[bad.id] = 1000
+    world.work()
+    assert (bad.status, good.status) == ("RUNNING", "COMPLETED")
+    refusals.clear()
+    world.skip(minutes=1)
+    assert (bad.error["code"], len(partner.calls)) == ("outcome_unknown", 2)
+
+
+def test_a_payment_is_known_to_be_made_although_its_result_was_refused_at_first(
+    world, partner, refusals
+):
+    run = world.start(PAY, work=False)
+    refusals[run.id] = 3
+    world.work()
+    assert (run.status, partner.calls) == ("COMPLETED", ["pay"])
