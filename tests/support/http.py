@@ -22,7 +22,6 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.processes import wait_until
-from workflows.outbound.calls import tls_context
 
 
 @dataclass(frozen=True)
@@ -143,6 +142,8 @@ def http_server(allow_loopback):
 
 @pytest.fixture
 def localhost_certificate(tmp_path):
+    from workflows.outbound.calls import tls_context  # It needs Django, and the servers do not.
+
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name, day = x509.Name.from_rfc4514_string("CN=localhost"), timedelta(days=1)
     certificate = (

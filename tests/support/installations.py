@@ -99,7 +99,8 @@ class Installation:
         try:
             connection.request(method, target, body, headers)
             response = connection.getresponse()
-            return Answer(response.status, response.headers, response.read().decode())
+            text = response.read().decode(errors="replace")
+            return Answer(response.status, response.headers, text)
         finally:
             connection.close()
 
