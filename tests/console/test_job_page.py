@@ -10,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from tests.console.conftest import words
 from tests.console.stories import BATCH, BROKEN, CHOICE, ORDER, PAYMENT, REFUND
 from tests.events.conftest import channel, post  # noqa: F401
+from tests.slack.conftest import flow
 from tests.support.mail import links_for
 from waits.events.messages import failure_event, stage_event
 from workflows.catalog import disable_workflow
@@ -65,6 +66,30 @@ def test_a_mail_that_was_refused_is_the_first_thing_said(world, operator, smtp_s
     assert cause.startswith("The mail to dana@example.com has not been delivered")
     assert "No such user" in cause
     assert re.search("Not delivered.*dana@example.com.*No such user", operator.read("overview"))
+
+
+def test_a_slack_approval_shows_its_post_and_its_clicks(world, operator, slack):
+    run = world.start(flow(quorum=2, exclude=["UBOB"]), {"what": "v7"})
+    slack.click("UANN", "approve")
+    slack.click("UBOB", "approve")
+    page = operator.read("job", run.id)
+    assert "Waiting for someone in the channel to approve or reject." in page
+    assert "#approvals Posted" in page
+    assert re.search("AskedDeliveryAnswer .*(UANN|ann@example.com).* Approved", page)
+    assert "by UBOB was refused: excluded." in page
+
+
+def test_in_a_race_the_earliest_deadline_is_the_one_that_counts(world, operator):
+    run = world.start("""
+        nodes:
+          - {id: race, type: FIRST_OF}
+          - {id: paid, type: WAIT_FOR_EVENT, event: paid, correlationId: "7", timeout: P9D}
+          - {id: nap, type: DELAY, duration: PT1H}
+        edges: [{from: race, to: paid}, {from: race, to: nap}]
+    """)
+    page = operator.read("job", run.id)
+    assert "Waiting for the delay “nap” to run out. The deadline is in 1 h." in page
+    assert "A wait that it races ends in 1 h, and this one is withdrawn then" in page
 
 
 def test_an_ignored_event_shows_with_the_reason(world, operator, post):  # noqa: F811

@@ -38,9 +38,10 @@ def diagnose(job: Job, waits: Sequence[OpenWait], waiting: int) -> Diagnosis:
         return Diagnosis("running", "Queued: no worker has taken it up yet.", engine)
     if job.status == Status.RUNNING or not waits:
         return _running(job, engine)
+    wait = next((each for each in waits if any(_obstacles(each))), waits[0])
     more = [f"{waiting - 1:,} more {pluralize(waiting - 1, 'wait is,waits are')} open."]
-    details = [*_obstacles(waits[0]), _deadline(waits[0]), *(more if waiting > 1 else []), *engine]
-    return Diagnosis("waiting", f"Waiting {_purpose(waits[0])}.", details)
+    details = [*_obstacles(wait), _deadline(wait), *(more if waiting > 1 else []), *engine]
+    return Diagnosis("waiting", f"Waiting {_purpose(wait)}.", details)
 
 
 def _engine_trouble(job: Job, waits: Sequence[OpenWait]) -> list[str]:
@@ -119,7 +120,9 @@ def _obstacles(open_wait: OpenWait) -> Iterator[str]:
 
 
 def _deadline(open_wait: OpenWait) -> str:
-    deadline = open_wait.wait.expires_at
+    deadline = open_wait.wait.closes_at
     if deadline <= timezone.now():
         return "Its deadline has passed, and the timeout is about to run."
+    if deadline < open_wait.wait.expires_at:
+        return f"It is withdrawn {from_now(deadline)}, at the deadline of a wait that it races."
     return f"The deadline is {from_now(deadline)}. Then {open_wait.at_deadline}."

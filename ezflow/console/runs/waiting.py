@@ -96,7 +96,7 @@ def open_waits_of(job: Job, selection: Selection) -> list[OpenWait]:
     rows = CommWaitPool.objects.filter(selection.in_item, job=job, already_executed=False)
     if selection.node:
         rows = rows.filter(node_id=selection.node)
-    rows = rows.order_by("closes_at", "id").prefetch_related("recipients", "votes")
+    rows = rows.order_by("expires_at", "index", "id").prefetch_related("recipients", "votes")
     waits = [_open_wait(job, wait) for wait in rows[:MAX_WAITS]]
     posts = SlackPost.objects.filter(question_id__in=[each.wait.id for each in waits])
     posted = set(posts.values_list("question_id", flat=True))
