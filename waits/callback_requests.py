@@ -12,7 +12,7 @@ from waits.models import CommWaitPool, Link, Recipient
 from waits.nodes.callback import CALLBACK_REQUEST
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
-from workflows.engine.effects import EffectError, EffectKind, register_effect
+from workflows.engine.effects import EffectError, EffectKind, preparing, register_effect
 from workflows.engine.ledger import Ledger
 from workflows.models import Effect
 from workflows.outbound.http import send
@@ -26,10 +26,11 @@ class CallbackRequest(EffectKind):
 
     def perform(self, effect: Effect) -> int | None:
         owed = effect.request
-        wait_id = answerable().filter(id=owed["wait"]).values_list("id", flat=True).first()
-        if wait_id is None:
-            return None
-        token = mint_link(effect, CALLBACK_REQUEST, wait_id).rpartition("/")[2]
+        with preparing():
+            wait_id = answerable().filter(id=owed["wait"]).values_list("id", flat=True).first()
+            if wait_id is None:
+                return None
+            token = mint_link(effect, CALLBACK_REQUEST, wait_id).rpartition("/")[2]
         request = json.loads(to_json(owed["request"]).replace(owed["placeholder"], token))
         try:
             reply, _ = send(effect, request, [token, token.partition("_")[2]])

@@ -1,8 +1,9 @@
 import json
+from unittest.mock import Mock
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 
 from tests.support.http import drop, endless, reply
 from tests.support.mail import Link, links_for
@@ -143,3 +144,14 @@ def test_saving_checks_how_the_link_is_to_leave(world):
             world.save(definition)
     saved = save_workflow(world.workspace, flow(url, {"json": {}}))
     assert "never uses" in str(saved.warnings)
+
+
+def test_a_link_that_a_database_outage_kept_from_leaving_is_sent_later(
+    world, http_server, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        outage = Mock(side_effect=OperationalError("the database system is starting up"))
+        patch.setattr("waits.callback_requests.mint_link", outage)
+        world.start(flow(http_server.url))
+    world.skip(minutes=1)
+    assert (delivery(world), len(http_server.requests)) == ("sent", 1)

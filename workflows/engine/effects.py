@@ -5,7 +5,8 @@ holds the claim may record a result.
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
@@ -48,6 +49,16 @@ class EffectError(Exception):
         super().__init__(code)
         self.trouble, self.code, self.message = trouble, code, message
         self.retry_after = retry_after
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    """Around the queries that come before a call, so that their failure leaves no doubt."""
+    try:
+        yield
+    except OUTAGES:
+        message = "The database could not be reached, so the call was not made."
+        raise EffectError(Trouble.UNSENT, "database_unavailable", message) from None
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from urllib3 import HTTPHeaderDict
 from workflows.api.reading import parse_json
 from workflows.definition.values import Json, checked_json, to_json
 from workflows.definition.wording import quoted
-from workflows.engine.effects import EffectError, EffectKind, Trouble, register_effect
-from workflows.engine.faults import OUTAGES
+from workflows.engine.effects import EffectError, EffectKind, Trouble, preparing, register_effect
 from workflows.errors import EzFlowError, InvalidError, TooLargeError
 from workflows.models import Effect
 from workflows.outbound.calls import TIMEOUT_SECONDS, Reply, call, status_error
@@ -67,7 +66,8 @@ def send(effect: Effect, request: Json, secrets: Collection[str] = ()) -> tuple[
     url, headers = request["url"], HTTPHeaderDict({"Idempotency-Key": str(effect.id)})
     hidden, credentials = list(secrets), {}
     if name := request["connection"]:
-        connection = _connection(effect, name)
+        with preparing():
+            connection = load_connection(effect.job, name, HttpConnection)[1]
         if (url := url_under(connection.base_url, url)) is None:
             message = f"The url is not under the baseUrl of connection {quoted(name)}."
             raise InvalidError("url_not_allowed", message)
@@ -89,14 +89,6 @@ def send(effect: Effect, request: Json, secrets: Collection[str] = ()) -> tuple[
     if not reply.ok:
         raise status_error(reply.host, reply.status, reply.headers, _said(reply, hidden))
     return reply, hidden
-
-
-def _connection(effect: Effect, name: str) -> HttpConnection:
-    try:
-        return load_connection(effect.job, name, HttpConnection)[1]
-    except OUTAGES:
-        message = "The database could not be reached, so the call was not made."
-        raise EffectError(Trouble.UNSENT, "database_unavailable", message) from None
 
 
 class HttpEffect(EffectKind):
