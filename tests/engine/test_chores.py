@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import connections, transaction
@@ -7,6 +8,7 @@ from django.utils import timezone
 
 from workflows.engine.chores import BATCH, Chore
 from workflows.engine.crew import Crew
+from workflows.engine.nudges import TURNS, holding_back, nudge
 from workflows.models import Heartbeat, Job
 
 
@@ -32,3 +34,14 @@ def test_a_backlog_lets_other_writers_in():
     got_in = written.is_set()
     writer.join()
     assert got_in
+
+
+def test_a_thread_without_a_database_can_still_nudge(settings):
+    def nudged():
+        with holding_back([TURNS]) as held:
+            nudge(TURNS)
+        return held
+
+    settings.EZFLOW_NUDGE = True
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(nudged).result() == {TURNS}

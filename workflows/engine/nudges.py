@@ -15,7 +15,7 @@ from functools import cache
 
 from celery import Celery, current_app
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
@@ -61,7 +61,12 @@ def _current_app() -> Celery | None:
 
 def nudge(task: str, at: datetime | None = None) -> None:
     """Once the current transaction commits, have `task` run: now, or `at` a time that is near."""
-    if settings.EZFLOW_NUDGE and (at is None or at <= timezone.now() + HORIZON):
+    if not settings.EZFLOW_NUDGE or (at and at > timezone.now() + HORIZON):
+        return
+    if connection.connection is None and not connection.in_atomic_block:
+        # There is no transaction, and `on_commit` would connect to a database that may be away.
+        _send(task, at)
+    else:
         transaction.on_commit(lambda: _send(task, at), robust=True)
 
 
