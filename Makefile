@@ -1,13 +1,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
+SEED ?= 1
+JOBS ?= 5000
+FAULTS ?= 120
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # The markers of the tests that run on PostgreSQL. CI widens this to the whole suite.
 ON_POSTGRES ?= postgres
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench chaos chaos-mutants chaos-redis
 
 demo: $(VENV)/.runtime
 	$(BIN)/ezflow demo --port $(PORT)
@@ -25,6 +28,15 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev $(VENV)/dbos/.installed
 	$(BIN)/python -m benchmarks.compare $(VENV)/dbos
+
+chaos: $(VENV)/.dev
+	$(BIN)/python -m chaos --seed $(SEED) --jobs $(JOBS) --faults $(FAULTS)
+
+chaos-mutants: $(VENV)/.dev
+	$(BIN)/python -m chaos.mutants --seed $(SEED)
+
+chaos-redis: $(VENV)/.dev
+	$(BIN)/python -m chaos.redis_outage
 
 $(VENV)/dbos/.installed: benchmarks/dbos-requirements.txt | $(BIN)/pip
 	$(PYTHON) -m venv $(VENV)/dbos

@@ -1,0 +1,182 @@
+"""The seeded schedule of faults, and doing them."""
+
+import random
+import signal
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+from typing import NamedTuple
+
+PROCESSES = ("web", "worker", "worker.2", "effects", "effects.2", "beat", "beat.2")
+
+# Target, harm, and how many of every 100 faults.
+_MENU = [
+    *((name, "kill -9", 4) for name in PROCESSES),
+    *((name, "freeze", 5) for name in PROCESSES),
+    ("redis", "kill -9", 4),
+    ("redis", "freeze", 4),
+    ("redis", "empty", 6),
+    ("postgres", "restart", 2),
+    ("postgres", "crash", 3),
+    *(("smtp", harm, 2) for harm in ("down", 451, "drop")),
+    *(("partner", harm, 2) for harm in ("down", 429, 503, "stall")),
+    ("partner", "drop", 4),
+]
+# An effect's lease is 30 s.
+LONG_FREEZE = 36
+_LONG = [("effects", "freeze mid-call"), ("effects.2", "freeze mid-call"), ("worker", "freeze")]
+# What a target is left to recover in, if the schedule has the room.
+_REST = 2
+
+
+class Fault(NamedTuple):
+    at: float
+    target: str
+    harm: str | int
+    seconds: float
+
+
+def draw_faults(seed, faults, seconds):
+    """Over `seconds`, with every kind once before any comes twice."""
+    draw = random.Random(f"{seed} faults")
+    schedule = []
+    if seconds > 3 * LONG_FREEZE:
+        for number, (target, harm) in enumerate(_LONG[:faults]):
+            at = (number + draw.uniform(0.1, 0.3)) * (seconds - LONG_FREEZE) / 2.3
+            schedule.append(Fault(at, target, harm, LONG_FREEZE))
+    turns = [
+        (turn / share, draw.random(), target, harm)
+        for target, harm, share in _MENU
+        for turn in range(faults)
+    ]
+    for _, _, target, harm in sorted(turns)[: faults - len(schedule)]:
+        # With these away no client is served, and Jobs that all time out would prove little.
+        length = draw.uniform(0.1, 1 if target in ("web", "postgres") else 4)
+        choices = [Fault(draw.uniform(0, seconds), target, harm, length) for _ in range(30)]
+        schedule.append(min(choices, key=lambda fault: _overlap(fault, schedule)))
+    return sorted(schedule, key=lambda fault: fault.at)
+
+
+def _overlap(fault, schedule):
+    return sum(
+        max(0, min(fault.at + fault.seconds, at + seconds) + _REST - max(fault.at, at))
+        for at, target, _, seconds in schedule
+        if target == fault.target
+    )
+
+
+class Storm:
+    """Faults on different targets overlap, and those on one take turns. All end with the block."""
+
+    def __init__(self, stack, smtp, partner, schedule):
+        self._stack, self._schedule = stack, schedule
+        self._outside = {"smtp": smtp, "partner": partner}
+        self._stopping = Event()
+        self.done = []
+        # Processes that were found dead, though nobody had killed them.
+        self.exits = Counter()
+
+    def __enter__(self):
+        self._began = time.monotonic()
+        targets = {fault.target for fault in self._schedule}
+        self._threads = ThreadPoolExecutor(len(targets) or 1)
+        self._lanes = [self._threads.submit(self._harass, target) for target in targets]
+        return self
+
+    def __exit__(self, *exception):
+        self._stopping.set()
+        self._threads.shutdown()
+
+    @property
+    def over(self):
+        ended = [lane.result() for lane in self._lanes if lane.done()]
+        return len(ended) == len(self._lanes)
+
+    def revive(self, name):
+        """As a supervisor would."""
+        if not self._stack.processes[name].running:
+            self.exits[name] += 1
+            self._stack.start(name, wait=False)
+
+    def _harass(self, target):
+        for fault in (fault for fault in self._schedule if fault.target == target):
+            if self._stopping.wait(self._began + fault.at - time.monotonic()):
+                return
+            if target in PROCESSES:
+                self.revive(target)
+            with self._harmed(target, fault.harm):
+                self._stopping.wait(fault.seconds)
+            self.done.append(fault)
+
+    def _harmed(self, target, harm):
+        if target in self._outside:
+            return _misbehaving(self._outside[target], harm)
+        if target == "postgres":
+            # SIGQUIT ends it with no checkpoint, so that it has to recover from its log.
+            return _stopped(self._stack.postgres, signal.SIGQUIT if harm == "crash" else None)
+        if target == "redis":
+            return harmed_redis(self._stack.redis, harm)
+        if harm == "kill -9":
+            return self._killed(target)
+        if harm == "freeze mid-call":
+            return self._frozen_mid_call(target)
+        return _frozen(self._stack.processes[target])
+
+    @contextmanager
+    def _killed(self, name):
+        self._stack.kill(name)
+        yield
+        self._stack.start(name, wait=False)
+
+    @contextmanager
+    def _frozen_mid_call(self, name):
+        """The partner's answers reach it only after its leases have gone to its twin."""
+        process = self._stack.processes[name]
+        process.wait_for_output(self._stack.READY_LINES["effects"])
+        with _misbehaving(self._outside["partner"], "stall"):
+            self._stopping.wait(3)
+            process.send_signal(signal.SIGSTOP)
+        yield
+        process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def harmed_redis(redis, harm):
+    if harm == "empty":
+        redis.flush()
+        yield
+    else:
+        with _frozen(redis.process) if harm == "freeze" else _stopped(redis):
+            yield
+
+
+@contextmanager
+def _frozen(process):
+    process.send_signal(signal.SIGSTOP)
+    yield
+    process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def _stopped(server, number=None):
+    server.process.stop(number or server.stop_signal)
+    yield
+    server.start()
+
+
+@contextmanager
+def _misbehaving(server, harm):
+    if harm == "down":
+        server.stop()
+        yield
+        server.start()
+    elif harm == "stall":
+        server.answering.clear()
+        yield
+        server.answering.set()
+    else:
+        server.trouble = harm
+        yield
+        server.trouble = None

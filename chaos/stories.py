@@ -1,0 +1,173 @@
+"""What the people and programs around each Job do, and when."""
+
+import random
+import time
+from datetime import UTC, datetime
+from functools import partial
+
+# Of every 100 Jobs. Those with no mail or call cost a fraction of the others.
+MIX = {
+    "approval": 9,
+    "quorum": 2,
+    "slack": 2,
+    "mailed-callback": 2,
+    "requested-callback": 4,
+    "event": 23,
+    "order": 6,
+    "delay": 16,
+    "timer": 10,
+    "decision": 12,
+    "message": 2,
+    "race": 4,
+    "loop": 4,
+    "access": 4,
+}
+_AMPLE_SECONDS = 50
+
+
+def draw_flows(seed, jobs):
+    """In the proportions of `MIX`, and every kind once before any comes twice."""
+    shares = [(turn / share, flow) for flow, share in MIX.items() for turn in range(jobs)]
+    flows = [flow for _, flow in sorted(shares)[:jobs]]
+    random.Random(f"{seed} flows").shuffle(flows)
+    return flows
+
+
+class Story:
+    """One Job's. `told` is what its clients sent and heard, which is all that the checker gets."""
+
+    def __init__(self, cast, seed, number, flow):
+        self.name, self.flow, self._cast = f"case{number}", flow, cast
+        self.told = {"name": self.name, "flow": flow, "starts": [], "answers": [], "cancels": []}
+        self._random = random.Random(f"{seed} {number}")
+        # It is answered at once, or just as its deadline comes, or too late, or never.
+        self._pace = self._random.choices(["prompt", "close", "late", "silent"], [5, 3, 1, 1])[0]
+        self._asked = set()
+
+    def begin(self):
+        is_timed = self._pace != "prompt" or self.flow in ("delay", "loop", "access")
+        allowed = self._random.uniform(3, 8) if is_timed else _AMPLE_SECONDS
+        self._deadline = round(time.time() + allowed, 3)
+        is_early = self.flow == "event" and self._random.random() < 0.3
+        if is_early:
+            self._event("early", "accept")()
+        if self._random.random() < 0.1:
+            self._cast.answering.at(time.time(), self._start)
+        if job_id := self._start():
+            if not is_early:
+                self._after_start(job_id)
+            if self._random.random() < 0.05:
+                self._cast.answering.at(self._moment() + 1, self._start)
+
+    def _start(self):
+        until = datetime.fromtimestamp(self._deadline, UTC).isoformat()
+        start = {"tries": [], "job": None}
+        self.told["starts"].append(start)
+        reply = self._cast.answering.insist(
+            start["tries"],
+            "POST",
+            f"/api/v1/workflows/{self.flow}/jobs",
+            key=self._cast.key,
+            data={"input": {"case": self.name, "until": until}, "session": self.name},
+            headers={"Idempotency-Key": self.name},
+        )
+        if reply and reply.status == 201:
+            start["job"] = reply.json()["id"]
+        return start["job"]
+
+    def _after_start(self, job_id):
+        match self.flow:
+            case "event" | "order":
+                self._race(*self._repeated(self._event("a", "accept")))
+            case "race":
+                self._race(self._event("event", "decline"))
+            case "loop":
+                # Three rounds and two events: a repeat that got through would end the third.
+                self._race(*[self._event(mark, "accept") for mark in "ab"] * 2)
+            case "timer" | "decision":
+                self._race(*(self._action(choice) for choice in self._choices()))
+            case "access":
+                self._race(partial(self._cancel, job_id))
+            case "approval" if self._random.random() < 0.1:
+                self._race(partial(self._cancel, job_id))
+
+    def got_links(self, person, links):
+        if not self._is_first(person):
+            return
+        if len(links) == 1:
+            marks = "ab" if self._random.random() < 0.5 else "a"
+            self._race(*(self._link(links[0], person, mark, "accept") for mark in marks))
+            return
+        by_choice = dict(zip(["accept", "decline"], links, strict=True))
+        self._race(*(self._link(by_choice[c], person, f"{person}-{c}", c) for c in self._choices()))
+
+    def got_pixel(self, url):
+        if self._is_first("pixel"):
+            self._race(self._answer("event", "opened", "accept", "GET", url))
+
+    def got_slack_question(self, message):
+        """Its deadline is a minute away, so it is always answered."""
+        if self._is_first("slack"):
+            moment = time.time() + self._random.random()
+            for choice in self._choices():
+                self._cast.answering.at(moment, self._click(message, choice))
+
+    def _is_first(self, question):
+        """A question may come twice. Its first copy must be as good as any."""
+        is_first = question not in self._asked
+        self._asked.add(question)
+        return is_first
+
+    def _choices(self):
+        rivals = [["accept"], ["decline"], ["accept", "decline"], ["decline", "accept"]]
+        return self._random.choices(rivals, [5, 1, 2, 2])[0]
+
+    def _repeated(self, action):
+        return [action] * self._random.choice([1, 1, 2])
+
+    def _moment(self):
+        if self._pace == "prompt":
+            return time.time() + self._random.random()
+        margin = (-0.15, 0.05) if self._pace == "close" else (0.05, 1)
+        return self._deadline + self._random.uniform(*margin)
+
+    def _race(self, *actions):
+        if self._pace != "silent":
+            moment = self._moment()
+            for action in actions:
+                self._cast.answering.at(moment, action)
+
+    def _answer(self, route, mark, choice, method, url, person=None, **options):
+        """`mark` tells it from the Job's other answers, and `choice` is the branch it asks for."""
+        answer = {"route": route, "mark": mark, "choice": choice, "person": person, "tries": []}
+        self.told["answers"].append(answer)
+        return partial(self._cast.answering.insist, answer["tries"], method, url, **options)
+
+    def _link(self, url, person, mark, choice):
+        data = {"comment": mark} if self.flow in ("approval", "quorum") else {"mark": mark}
+        return self._answer("link", mark, choice, "POST", url, person, data=data)
+
+    def _event(self, mark, choice):
+        return self._posted(mark, choice, event="signed", correlationId=self.name)
+
+    def _action(self, choice):
+        return self._posted(choice, choice, session=self.name, action=choice)
+
+    def _posted(self, name, choice, **address):
+        mark = f"{self.name}-{name}"
+        options = {"key": self._cast.key, "data": {**address, "id": mark}}
+        return self._answer("event", mark, choice, "POST", "/api/v1/events", **options)
+
+    def _click(self, message, choice):
+        slack, name = self._cast.slack, f"{choice}{self.name}"
+        slack.add_user(name)
+        user, button = f"U{name.upper()}", "approve" if choice == "accept" else "reject"
+        body, headers = slack.signed_click(user, button, message)
+        options = {"body": body, "headers": headers}
+        return self._answer("slack", user, choice, "POST", slack.webhook_url, user, **options)
+
+    def _cancel(self, job_id):
+        cancel = {"tries": []}
+        self.told["cancels"].append(cancel)
+        url = f"/api/v1/jobs/{job_id}/cancel"
+        self._cast.answering.insist(cancel["tries"], "POST", url, key=self._cast.key)
