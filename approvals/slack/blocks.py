@@ -13,6 +13,8 @@ from workflows.definition.values import Json
 from workflows.workspaces.models import Mode
 
 _MAX_SECTION = 3000
+# `chat.update` refuses a `text` of over 4,000 bytes, and a character has up to four.
+_MAX_SUMMARY = 600
 # A link, an entity or a character: a section may end only between two of these.
 _PIECE = re.compile(r"<[^<>]{1,2000}>|&\w{2,3};|.", re.DOTALL)
 
@@ -27,16 +29,17 @@ _WITHDRAWN = {
 def message_for(question: SlackQuestion) -> dict[str, Json]:
     """`text` and `blocks`, as the wait stands now."""
     wait = question.wait
-    votes, sections = votes_on(wait), _sections(undisguised(wait.data["markup"]))
+    votes, markup = votes_on(wait), undisguised(wait.data["markup"])
     if wait.already_executed:
         standing, buttons = _outcome(question, votes), []
     else:
         standing, buttons = _progress(wait, votes), [_buttons(wait)]
     if wait.mode == Mode.TEST:
         standing = f"[Test] {standing}"
-    shown = [{"type": "section", "text": _markup(text)} for text in sections]
+    shown = [{"type": "section", "text": _markup(text)} for text in _cut(markup, _MAX_SECTION)]
     footer = {"type": "context", "elements": [_markup(standing)]}
-    return {"text": f"{sections[0]}\n{standing}", "blocks": [*shown, *buttons, footer]}
+    summary = _cut(markup, _MAX_SUMMARY)[0]
+    return {"text": f"{summary}\n{standing}", "blocks": [*shown, *buttons, footer]}
 
 
 def mentions(people: Iterable[Recipient | Vote]) -> str:
@@ -48,10 +51,10 @@ def _markup(text: str) -> dict[str, Json]:
     return {"type": "mrkdwn", "text": text, "verbatim": True}
 
 
-def _sections(markup: str) -> list[str]:
+def _cut(markup: str, limit: int) -> list[str]:
     sections = [""]
     for piece in _PIECE.findall(markup):
-        if len(sections[-1]) + len(piece) > _MAX_SECTION:
+        if len(sections[-1]) + len(piece) > limit:
             sections.append("")
         sections[-1] += piece
     return sections

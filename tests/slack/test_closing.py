@@ -161,3 +161,11 @@ def test_a_slow_update_never_reopens_the_message(transactional_db, world, slack,
 
     assert [bool(slack.question.buttons(n)) for n in range(3)] == [True, True, False]
     assert_closed(slack.question, "Approved")
+
+
+def test_a_long_question_in_a_script_of_many_bytes_is_closed_too(slack, ask, click):
+    ask(what="本" * 1900)
+    click("UANN", "approve")
+
+    assert not slack.question.buttons()
+    assert "本" * 1900 in slack.question.text

@@ -55,7 +55,9 @@ class Message:
 
 def _texts(blocks):
     for block in blocks:
-        if block["type"] != "actions":
+        if block["type"] == "rich_text":
+            yield "".join(part.get("text", "") for part in block["elements"][0]["elements"])
+        elif block["type"] != "actions":
             yield from (part["text"] for part in block.get("elements") or [block["text"]])
 
 
@@ -100,13 +102,17 @@ class Slack(HttpServer):
     def question(self):
         return [message for message in self.messages if message.buttons(0)][-1]
 
-    def signed_click(self, user, action, message=None, *, team=TEAM, user_team=None, **signing):
+    def signed_click(
+        self, user, action, message=None, *, team=TEAM, user_team=None, enterprise=None, **signing
+    ):
         """The body and headers of a click, on the buttons as they were first posted."""
         message = message or self.question
         name = self.users[user]["name"]
         payload = {
             "type": "block_actions",
             "team": {"id": team},
+            "enterprise": enterprise and {"id": enterprise},
+            "message": {"team": TEAM, "ts": message.ts},
             "user": {"id": user, "username": name, "name": name, "team_id": user_team or team},
             "container": {"type": "message", "channel_id": CHANNEL, "message_ts": message.ts},
             "response_url": f"{self.url}/actions/respond?{user}",
@@ -179,7 +185,7 @@ class Slack(HttpServer):
         found = [m for m in self.messages if (CHANNEL, m.ts) == (fields["channel"], fields["ts"])]
         if not found:
             return refused("message_not_found")
-        if len(fields["text"]) > 4000:
+        if len(fields["text"].encode()) > 4000:
             return refused("msg_too_long")
         found[0].versions.append(fields)
         return _ok()
