@@ -46,7 +46,7 @@ class SlackQuestion(models.Model):
 
     wait = models.OneToOneField(CommWaitPool, models.CASCADE, primary_key=True, related_name="+")
     connection = models.CharField(max_length=MAX_KEY_LENGTH)
-    # The Slack team whose clicks count. Known before anything is posted.
+    # The Slack team whose clicks count, if Slack named it before the post.
     team = models.CharField(max_length=64, blank=True)
     # Rises with each change to what its messages should show.
     revision = models.PositiveIntegerField(default=0)

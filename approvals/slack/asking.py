@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import astuple
 
 from approvals.kinds import VotingWait, panel_of, voting_kind
-from approvals.models import SlackQuestion, Vote
+from approvals.models import SlackPost, SlackQuestion, Vote
 from approvals.nodes.base import parse_person
 from approvals.nodes.slack_approval import SLACK_APPROVAL
 from approvals.slack.blocks import mentions, message_for
 from approvals.slack.client import client_for
 from approvals.slack.updating import changed, found_post, question_of
 from approvals.slack.users import find_person
-from waits.ending import Outcome, answerable, end_waits, open_waits
+from waits.ending import Outcome, answerable, end_waits, if_answerable
 from waits.kinds import register_wait_kind
 from waits.models import CommWaitPool, Recipient
 from waits.people import Occasion
@@ -45,7 +45,10 @@ class SlackWait(VotingWait):
         occasion: Occasion,
     ) -> None:
         if occasion not in _CHASING:
-            _queue(ledger, wait, POST, again=occasion is Occasion.RESEND)
+            again = occasion is Occasion.RESEND
+            # With no post yet, the first is still on its way.
+            if not again or SlackPost.objects.filter(question_id=wait.id).exists():
+                _queue(ledger, wait, POST, again=again)
             return
         accounts = [recipient.account for recipient in recipients]
         _queue(ledger, wait, CHASE, occasion=occasion.value, accounts=accounts)
@@ -87,11 +90,6 @@ def _queue(ledger: Ledger, wait: CommWaitPool, kind: str, **request: Json) -> No
     ledger.queue(wait.job, wait, Call(kind, request | {"wait": str(wait.id)}, retry))
 
 
-def _still_open(ledger: Ledger, effect: Effect) -> list[CommWaitPool]:
-    waits = open_waits(ledger, CommWaitPool.objects.filter(id=effect.request["wait"]))
-    return [wait for wait in waits if wait.job.is_live and wait.takes_answers_at(ledger.now)]
-
-
 def _is_answerable(effect: Effect) -> bool:
     return answerable().filter(id=effect.request["wait"]).exists()
 
@@ -104,7 +102,7 @@ class _Asking(EffectKind):
             return
         if error.code != "slack_user_not_found":
             error = Failed("delivery_failed", f"Nobody could be asked. {error.message}")
-        for wait in _still_open(ledger, effect):
+        for wait in if_answerable(ledger, effect.request["wait"]):
             end_waits(ledger, [(wait, error)], Outcome.FAILED)
 
 
@@ -113,7 +111,7 @@ class LookUp(_Asking):
         question = question_of(effect.request["wait"])
         slack, panel = client_for(effect.job, question.connection), panel_of(question.wait)
         return {
-            "team": slack.auth_test()["team_id"],
+            "team": slack.team(),
             "people": [
                 astuple(find_person(slack, person, to_ask=not panel.bars(person)))
                 for person in panel.everyone
@@ -121,7 +119,7 @@ class LookUp(_Asking):
         }
 
     def succeeded(self, ledger: Ledger, effect: Effect, result: Json) -> None:
-        for wait in _still_open(ledger, effect):
+        for wait in if_answerable(ledger, effect.request["wait"]):
             SlackQuestion.objects.filter(wait=wait).update(team=result["team"])
             found = (Person(*person) for person in result["people"])
             people = dict(zip(panel_of(wait).everyone, found, strict=True))
@@ -133,8 +131,7 @@ class Post(_Asking):
         question = question_of(effect.request["wait"])
         # A click may have shown that an attempt which was cut off did get through.
         needless = question.posts.exists() and not effect.request["again"]
-        # With no team, it is a resend that came before anyone was looked up.
-        if needless or not question.team or not _is_answerable(effect):
+        if needless or not _is_answerable(effect):
             return None
         slack = client_for(effect.job, question.connection)
         channel, ts = slack.post(channel=question.wait.data["channel"], **message_for(question))

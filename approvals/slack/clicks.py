@@ -17,7 +17,7 @@ from waits.people import NoSayError
 from waits.person import Person
 from workflows.definition.outcomes import Call, Failed
 from workflows.definition.values import Json, to_json
-from workflows.engine.effects import EffectError, EffectKind, Trouble, register_effect
+from workflows.engine.effects import EffectError, EffectKind, register_effect
 from workflows.engine.ledger import Ledger, locked
 from workflows.ids import derived_id
 from workflows.models import Effect
@@ -46,6 +46,8 @@ class Click(BaseModel):
     user: str = Field(pattern=_ID, validation_alias=AliasPath("user", "id"))
     # In a channel shared with another organisation, it differs from `team`.
     home_team: str | None = Field(None, validation_alias=AliasPath("user", "team_id"))
+    posting_team: str | None = Field(None, validation_alias=AliasPath("message", "team"))
+    grid: str | None = Field(None, validation_alias=AliasPath("enterprise", "id"))
     name: str = Field("", max_length=255, validation_alias=AliasPath("user", "username"))
     channel: str = Field(pattern=_ID, validation_alias=AliasPath("container", "channel_id"))
     ts: str = Field(pattern=_ID, validation_alias=AliasPath("container", "message_ts"))
@@ -90,8 +92,21 @@ def _is_new(question: SlackQuestion, click: Click) -> bool:
     return SlackClick.objects.get_or_create(id=id, question=question)[1]
 
 
+def _is_in_our_team(question: SlackQuestion, click: Click) -> bool:
+    return click.team is not None and click.team == (
+        question.team or click.posting_team or click.team
+    )
+
+
+def _is_by_an_outsider(wait: CommWaitPool, click: Click) -> bool:
+    if click.home_team in (None, click.team):
+        return False
+    # In an Enterprise Grid a person is in several teams, and a click names any one of them.
+    return not (click.grid and wait.recipients.filter(account=click.user).exists())
+
+
 def _vote(ledger: Ledger, wait: CommWaitPool, question: SlackQuestion, click: Click) -> None:
-    if not question.team == click.team == (click.home_team or click.team):
+    if not _is_in_our_team(question, click) or _is_by_an_outsider(wait, click):
         _refuse(ledger, question, click, "other_team")
         return
     try:
@@ -116,7 +131,7 @@ def _refuse(ledger: Ledger, question: SlackQuestion, click: Click, reason: str) 
         "text": f"{_NOTICES[reason]} Your click changed nothing.",
     }
     ledger.queue(job, wait, Call(NOTICE, request), cleanup=True)
-    if click.team == question.team:
+    if _is_in_our_team(question, click):
         found_post(ledger, wait, click.channel, click.ts)
 
 
@@ -129,10 +144,8 @@ class Notice(EffectKind):
         headers = {"Content-Type": "application/json"}
         try:
             call("POST", request["url"], headers=headers, body=to_json(answer).encode()).checked()
-        except EffectError as error:
-            if error.trouble is not Trouble.PERMANENT:
-                raise
-            # The click's own URL lapses after 30 minutes.
+        except EffectError:
+            # The click's own URL lapses after 30 minutes, and is on another host than the API.
             client_for(effect.job, request["connection"]).chat_postEphemeral(
                 channel=request["channel"], user=request["user"], text=request["text"]
             )

@@ -62,6 +62,15 @@ class SlackClient(WebClient):
         answer = self.chat_postMessage(**message, unfurl_links=False, unfurl_media=False)
         return str(answer["channel"]), str(answer["ts"])
 
+    def team(self) -> str:
+        """The id of the app's team, or nothing if it is not told. A bad token fails the post."""
+        try:
+            return str(self.auth_test().get("team_id") or "")
+        except EffectError as error:
+            if error.trouble is not Trouble.PERMANENT:
+                raise
+            return ""
+
     def _perform_urllib_http_request_internal(self, url: str, req: Request) -> dict[str, Any]:
         body: Any = req.data
         reply = call("POST", url, headers=dict(req.header_items()), body=body).checked()

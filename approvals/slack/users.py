@@ -2,26 +2,33 @@
 
 from approvals.slack.client import SlackClient, SlackRefusedError
 from waits.person import Person
+from workflows.definition.values import Json
+from workflows.engine.effects import EffectError, Trouble
 from workflows.errors import InvalidError
 
 _UNKNOWN = ("user_not_found", "users_not_found")
 
 
 def find_person(slack: SlackClient, person: Person, *, to_ask: bool) -> Person:
-    try:
-        if person.address:
-            user = slack.users_lookupByEmail(email=person.address)["user"]
-        else:
-            user = slack.users_info(user=person.account)["user"]
-    except SlackRefusedError as error:
-        if error.reason in _UNKNOWN:
-            raise InvalidError("slack_user_not_found", f"Slack has no user {person}.") from None
-        # An app that may not read users can still tell them apart by id.
-        if error.reason == "missing_scope" and person.account:
-            return person
-        raise
+    if not (user := _look_up(slack, person)):
+        raise InvalidError("slack_user_not_found", f"Slack has no user {person}.")
     if to_ask and (user.get("deleted") or user.get("is_bot")):
         message = f"The Slack user {person} is deactivated or a bot, and can't answer."
         raise InvalidError("slack_user_not_found", message)
     address = person.address or user.get("profile", {}).get("email") or ""
-    return Person(address.lower(), user["id"], user.get("name", ""))
+    return Person(address.lower(), person.account or user["id"], user.get("name", ""))
+
+
+def _look_up(slack: SlackClient, person: Person) -> Json:
+    # An app that can't read users still tells them apart by id.
+    bare = {"id": person.account}
+    try:
+        if person.address:
+            return slack.users_lookupByEmail(email=person.address).get("user")
+        return slack.users_info(user=person.account).get("user") or bare
+    except EffectError as error:
+        if isinstance(error, SlackRefusedError) and error.reason in _UNKNOWN:
+            return None
+        if person.address or error.trouble is not Trouble.PERMANENT:
+            raise
+        return bare

@@ -4,6 +4,7 @@ import pytest
 
 from tests.slack.conftest import approval, flow, followed
 from tests.support.api import Api, refusal
+from tests.support.http import reply
 from tests.support.inbox import SignedIn
 from tests.support.slack import refused, throttled
 from workflows.errors import EzFlowError
@@ -219,3 +220,27 @@ def test_extending_shows_and_resending_posts_anew_and_both_posts_are_closed(
     steer(world, run, "resend")
     click("UANN", "approve", slack.messages[0])
     assert [bool(message.buttons()) for message in slack.messages] == [False, False]
+
+
+@pytest.mark.parametrize("lack", [refused("unknown_method"), reply(404), reply(200, {"ok": True})])
+@pytest.mark.parametrize("people", [{}, {"approvers": ["UANN", "UEVE"], "exclude": "UEVE"}])
+def test_posting_and_updating_are_enough_where_no_address_is_named(slack, ask, click, lack, people):
+    for method in ("auth.test", "users.info"):
+        slack.fail(method, *[lack] * 3)
+    run = ask(**people)
+    click("UANN", "reject", team="TOTHER")
+    click("UANN", "reject", user_team="TOTHER")
+    click("UANN", "approve")
+
+    assert followed(run) == {"approved"}
+    assert not slack.question.buttons()
+
+
+def test_a_resend_before_the_first_post_is_through_adds_none(world, slack, ask):
+    slack.fail("chat.postMessage", throttled(30))
+    run = ask()
+    slack.fail("chat.postMessage", throttled(30))
+    steer(world, run, "resend")
+    world.skip(minutes=5)
+
+    assert len(slack.messages) == 1

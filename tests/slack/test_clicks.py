@@ -156,3 +156,21 @@ def test_a_click_after_the_deadline_loses_however_late_the_timer_runs(world, sla
 
     assert run.output("ask")["timedOut"] is True
     assert "Too late" in slack.private[0][1]
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"), [({"approvers": ["UANN"]}, "COMPLETED"), ({}, "WAITING")]
+)
+def test_in_a_grid_a_named_approver_may_be_at_home_in_a_sister_team(ask, click, fields, status):
+    run = ask(**fields)
+    click("UANN", "approve", user_team="TSISTER", enterprise="EACME")
+
+    assert run.status == status
+
+
+def test_a_person_is_still_told_while_the_clicks_own_url_is_down(slack, ask, click):
+    ask(approvers=["UANN"])
+    slack.fail("respond", reply(503))
+    click("UBOB", "approve")
+
+    assert [user for user, _ in slack.private] == ["UBOB"]
