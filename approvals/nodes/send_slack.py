@@ -1,8 +1,8 @@
-import html
 from typing import Annotated, TypeAlias
 
 from pydantic import AfterValidator
 
+from approvals.slack.markup import as_text
 from waits.nodes.asking import MAX_MESSAGE_LENGTH
 from workflows.definition.fields import ConnectionName, Escape, Key, Retry, Templated, Text
 from workflows.definition.node import Node, StepRun
@@ -16,7 +16,7 @@ def _sendable(text: str) -> str:
     if not text.strip():
         raise ValueError("It can't be empty.")
     # As a person reads it, and not as its data was escaped.
-    if (length := len(html.unescape(text))) > MAX_MESSAGE_LENGTH:
+    if (length := len(as_text(text))) > MAX_MESSAGE_LENGTH:
         raise ValueError(f"It has {length:,} characters; the limit is {MAX_MESSAGE_LENGTH:,}.")
     return text
 

@@ -1,11 +1,11 @@
 from dataclasses import replace
 from typing import Annotated, Literal
-from xml.sax.saxutils import unescape
 
 from pydantic import Field
 
 from approvals.nodes.base import REJECTED, ApprovalNode
 from approvals.nodes.send_slack import SLACK, SlackMessage
+from approvals.slack.markup import as_text
 from waits.nodes.asking import patience
 from waits.nodes.base import ANSWER_SPAN
 from workflows.definition.fields import ConnectionName, Integer, Key, Retry, Templated, is_literal
@@ -60,7 +60,7 @@ class SlackApproval(ApprovalNode):
             "channel": self.channel,
             "markup": self.message,
             # For pages, which do their own escaping.
-            "message": unescape(self.message),
+            "message": as_text(self.message),
             "retry": vars(self.retry.policy() if self.retry else patience(deadline - run.now)),
         }
         at_deadline = self.at_deadline(run, _TIMED_OUT)

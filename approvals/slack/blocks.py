@@ -6,6 +6,7 @@ from datetime import datetime
 
 from approvals.kinds import panel_of, votes_on
 from approvals.models import Decision, SlackQuestion, Vote
+from approvals.slack.markup import as_mrkdwn, rich_blocks
 from waits.ending import Outcome
 from waits.links.recipients import undisguised
 from waits.models import CommWaitPool, Recipient
@@ -36,9 +37,11 @@ def message_for(question: SlackQuestion) -> dict[str, Json]:
         standing, buttons = _progress(wait, votes), [_buttons(wait)]
     if wait.mode == Mode.TEST:
         standing = f"[Test] {standing}"
-    shown = [{"type": "section", "text": _markup(text)} for text in _cut(markup, _MAX_SECTION)]
+    shown = rich_blocks(markup) or [
+        {"type": "section", "text": _markup(text)} for text in _cut(markup, _MAX_SECTION)
+    ]
     footer = {"type": "context", "elements": [_markup(standing)]}
-    summary = _cut(markup, _MAX_SUMMARY)[0]
+    summary = _cut(as_mrkdwn(markup), _MAX_SUMMARY)[0]
     return {"text": f"{summary}\n{standing}", "blocks": [*shown, *buttons, footer]}
 
 

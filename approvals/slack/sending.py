@@ -2,6 +2,7 @@
 
 from approvals.nodes.send_slack import SLACK
 from approvals.slack.client import client_for
+from approvals.slack.markup import as_mrkdwn, rich_blocks
 from workflows.definition.values import Json
 from workflows.engine.effects import EffectKind, register_effect
 from workflows.models import Effect
@@ -11,7 +12,10 @@ class SendSlack(EffectKind):
     def perform(self, effect: Effect) -> Json:
         request = effect.request
         slack = client_for(effect.job, request["connection"])
-        _, ts = slack.post(channel=request["channel"], text=request["text"])
+        markup = request["text"]
+        _, ts = slack.post(
+            channel=request["channel"], text=as_mrkdwn(markup), blocks=rich_blocks(markup) or None
+        )
         return {"ts": ts}
 
 
