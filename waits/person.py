@@ -1,4 +1,7 @@
+import re
 from dataclasses import dataclass
+
+_TAG = re.compile(r"(?<=.)\+[^@]*")
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,11 @@ class Person:
 
     def is_same(self, other: "Person") -> bool:
         return bool(
-            (self.address and self.address == other.address)
+            (self.address and _mailbox(self.address) == _mailbox(other.address))
             or (self.account and self.account == other.account)
         )
+
+
+def _mailbox(address: str) -> str:
+    """Anyone can add a +tag to their address, and its mail is still theirs."""
+    return _TAG.sub("", address)

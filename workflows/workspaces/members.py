@@ -40,6 +40,10 @@ def add_member(
     member, _ = Member.objects.get_or_create(workspace=workspace, email=email)
     member.role = role or member.role
     member.user = user or member.user or _find_account(email) or _create_account(email)
+    others = Member.objects.filter(workspace=workspace, user=member.user).exclude(id=member.id)
+    if member.user and (other := others.first()):
+        message = f"The account for {email} is already the member {other}, and would vote twice."
+        raise ConflictError("already_member", f"{message} Remove that member first.")
     member.save()
     return member
 
