@@ -15,6 +15,9 @@ from waits.links.recipients import RecipientLink
 from waits.models import CommWaitPool, Link, Recipient
 from workflows.definition.values import Json, format_time
 from workflows.errors import InvalidError
+from workflows.workspaces.models import Member
+
+_NOT_A_MEMBER = "It needs a login, and you are not a member yet. Ask to be added to the workspace."
 
 
 class ApprovalWait(VotingWait, AskingWait):
@@ -22,11 +25,14 @@ class ApprovalWait(VotingWait, AskingWait):
     asks = "asks for your approval"
     buttons = (Button("Approve", Decision.APPROVE), Button("Reject", Decision.REJECT))
 
-    def notes(self, wait: CommWaitPool) -> list[str]:
+    def notes(self, recipient: Recipient) -> list[str]:
+        wait = recipient.wait
         quorum = panel_of(wait).quorum
+        membership = Member.objects.filter(workspace_id=wait.workspace_id, email=recipient.address)
         notes = {
             f"{quorum} people must approve. One rejection ends it.": quorum > 1,
             "There are more details on the page.": wait.data["details"],
+            _NOT_A_MEMBER: wait.data["requireLogin"] and not membership.exists(),
         }
         return [note for note, applies in notes.items() if applies]
 

@@ -197,3 +197,22 @@ def test_a_dead_link_that_needed_a_login_is_the_one_404(world):
     world.skip(days=1)
     pages = [link.open(), link.press(), ann.open(link.url), ann.open("/r/invented")]
     assert len({(p.status_code, p.content, str(sorted(p.headers.items()))) for p in pages}) == 1
+
+
+@pytest.mark.parametrize(("site", "status"), [("same-origin", 200), ("same-site", 403)])
+def test_a_page_that_needs_a_login_sends_no_referrer_and_still_posts(world, site, status):
+    ann = SignedIn(world.workspace, ANN)
+    world.start(approval(requireLogin=True))
+    url = approve_link(ANN).url
+    assert ann.open(url)["Referrer-Policy"] == "no-referrer"
+
+    headers = {"Origin": "null", "Sec-Fetch-Site": site}
+    form = {"csrfmiddlewaretoken": ann.token}
+    assert ann.client.post(url, form, headers=headers, secure=True).status_code == status
+
+
+def test_someone_who_could_not_log_in_is_told_what_to_do(world):
+    SignedIn(world.workspace, ANN)
+    world.start(approval(requireLogin=True))
+
+    assert ["not a member yet" in mails(to)[0].text for to in (ANN, BOB)] == [False, True]

@@ -87,7 +87,7 @@ class AskingWait(PeopleWait):
         _require_mailable(wait.workspace_id, address)
         return Person(address)
 
-    def notes(self, wait: CommWaitPool) -> list[str]:
+    def notes(self, recipient: Recipient) -> list[str]:
         """Sentences that the mail adds beneath the question."""
         return []
 
@@ -158,7 +158,7 @@ def _write(effect: Effect, recipient: Recipient) -> Mail:
         "links": links,
         "quote": _quote(question["message"]),
         "why": _WHY.get(effect.request["occasion"]),
-        "notes": kind.notes(recipient.wait),
+        "notes": kind.notes(recipient),
         "needs_login": recipient.wait.data.get("requireLogin"),
     }
     return Mail(

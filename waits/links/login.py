@@ -31,6 +31,10 @@ def require_csrf_token(request: HttpRequest, body: Json) -> None:
     # The body has been read, so the check would not find the form's field.
     if isinstance(body, dict) and isinstance(token := body.get(CSRF_FIELD), str):
         request.META[settings.CSRF_HEADER_NAME] = token
+    # Under no-referrer our own form posts `Origin: null`. Sec-Fetch-Site still tells it apart.
+    is_ours = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+    if is_ours and request.headers.get("Origin") == "null":
+        request.META["HTTP_ORIGIN"] = f"{request.scheme}://{request.get_host()}"
     check = CSRFCheck(lambda _: HttpResponse())
     check.process_request(request)
     if check.process_view(request, lambda _: HttpResponse(), (), {}):

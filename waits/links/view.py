@@ -88,9 +88,6 @@ class LinkView(OpenView):
     def _show(self, page: Page, status: int = HTTPStatus.OK, **more: Json) -> HttpResponse:
         if self.holder:
             more["csrf_token"] = get_token(self.request._request)
-            # Under no-referrer a form posts `Origin: null`, which fails the CSRF check.
-            # This sends the origin alone, and so never the token.
-            self.headers["Referrer-Policy"] = "strict-origin"
         return render_page(page.template, page.context | more, status)
 
     @property
