@@ -58,7 +58,9 @@ def _record(effect: Effect, delivery: str, error: Failed | None = None) -> CommW
     wait = CommWaitPool.objects.get(id=effect.request["wait"])
     data = wait.data
     # Once a link may have arrived, no later failure takes it back.
-    if error and (error.code in _CUT_OFF or data["request"]["delivery"] == "unknown"):
+    if error and data["request"]["delivery"] in ("sent", "unknown"):
+        delivery = data["request"]["delivery"]
+    elif error and error.code in _CUT_OFF:
         delivery = "unknown"
     state = {"delivery": delivery, "attempts": effect.attempt, "error": error and error.message}
     wait.data = data | {"request": state}

@@ -15,6 +15,7 @@ from waits.person import Person
 from workflows.definition.outcomes import Call, Done, RetryPolicy
 from workflows.definition.values import Json, format_time
 from workflows.engine.ledger import Ledger
+from workflows.models import Effect
 
 
 def answer_callback(ledger: Ledger, wait: CommWaitPool, payload: Json, actor: str) -> None:
@@ -22,6 +23,21 @@ def answer_callback(ledger: Ledger, wait: CommWaitPool, payload: Json, actor: st
     ledger.note(wait.job, "callback_received", wait, actor=actor)
     output = WaitForCallback.answered(payload=payload, receivedAt=format_time(ledger.now))
     end_waits(ledger, [(wait, Done(output))], Outcome.ANSWERED)
+
+
+def _queue_request(ledger: Ledger, wait: CommWaitPool) -> None:
+    owed = wait.data["call"] | {"wait": str(wait.id)}
+    retry = RetryPolicy(**owed.pop("retry"))
+    ledger.queue(wait.job, wait, Call(CALLBACK_REQUEST, owed, retry))
+
+
+def _needs_request_again(wait: CommWaitPool) -> bool:
+    """Chasing recipients must not make the partner act a second time."""
+    request = wait.data.get("request")
+    if not request or (wait.data["recipients"] and request["delivery"] != "failed"):
+        return False
+    owed = Effect.objects.filter(job_id=wait.job_id, step_id=wait.step_id, kind=CALLBACK_REQUEST)
+    return not owed.exists()
 
 
 class CallbackWait(AskingWait):
@@ -32,11 +48,25 @@ class CallbackWait(AskingWait):
     def opened(self, ledger: Ledger, wait: CommWaitPool) -> None:
         asked = add_recipients(ledger, wait, map(Person, wait.data["recipients"]), Reason.LISTED)
         self.ask(ledger, wait, asked, Occasion.START)
-        if owed := wait.data.get("call"):
-            retry = RetryPolicy(**owed.pop("retry"))
-            ledger.queue(
-                wait.job, wait, Call(CALLBACK_REQUEST, owed | {"wait": str(wait.id)}, retry)
-            )
+        if "call" in wait.data:
+            _queue_request(ledger, wait)
+
+    def ask(
+        self,
+        ledger: Ledger,
+        wait: CommWaitPool,
+        recipients: Sequence[Recipient],
+        occasion: Occasion,
+    ) -> None:
+        super().ask(ledger, wait, recipients, occasion)
+        if occasion is Occasion.RESEND and _needs_request_again(wait):
+            if wait.data["request"]["delivery"] == "failed":
+                wait.data |= {"request": wait.data["request"] | {"delivery": "retrying"}}
+                wait.save(update_fields=["sealed_data"])
+            _queue_request(ledger, wait)
+
+    def is_open_to_all(self, wait: CommWaitPool) -> bool:
+        return "call" in wait.data
 
     def answers_needed(self, wait: CommWaitPool) -> int:
         """None from recipients, as long as the request's link may be used."""

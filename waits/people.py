@@ -44,7 +44,7 @@ class PeopleWait(WaitKind):
         raise NotImplementedError
 
     def is_open_to_all(self, wait: CommWaitPool) -> bool:
-        """Whether people other than its recipients may answer."""
+        """Whether others than its recipients are asked: a whole channel, or a partner."""
         return False
 
     def check_newcomer(self, wait: CommWaitPool, person: Person) -> None:

@@ -155,3 +155,43 @@ def test_a_link_that_a_database_outage_kept_from_leaving_is_sent_later(
         world.start(flow(http_server.url))
     world.skip(minutes=1)
     assert (delivery(world), len(http_server.requests)) == ("sent", 1)
+
+
+def resend(world):
+    [wait] = world.api.all("waits")
+    assert world.api.post(f"waits/{wait['id']}/resend").status_code == 200
+
+
+def test_a_resend_repeats_the_request_and_its_failure_leaves_the_first_link_good(
+    world, http_server
+):
+    http_server.script(reply(200), reply(422))
+    run = world.start(flow(http_server.url))
+    resend(world)
+    world.work()
+    first, second = http_server.requests
+    assert link_in(first).url != link_in(second).url
+    assert (run.status, delivery(world)) == ("WAITING", "sent")
+    assert link_in(first).post("{}").status_code == 200
+
+
+def test_a_resend_adds_no_request_while_one_is_owed(world, http_server):
+    http_server.script(reply(429))
+    world.start(flow(http_server.url))
+    resend(world)
+    world.skip(minutes=1)
+    resend(world)
+    resend(world)
+    world.work()
+    assert len(http_server.requests) == 3
+
+
+@pytest.mark.parametrize(("status", "requests"), [(200, 1), (422, 2)])
+def test_reminding_recipients_repeats_the_request_only_if_it_failed(
+    world, http_server, status, requests
+):
+    http_server.script(reply(status))
+    world.start(flow(http_server.url, recipients=["ann@example.com"]))
+    resend(world)
+    world.work()
+    assert (len(http_server.requests), delivery(world)) == (requests, "sent")

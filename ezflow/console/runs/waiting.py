@@ -59,8 +59,10 @@ class OpenWait:
 
     @property
     def can_resend(self) -> bool:
-        asks_people = isinstance(wait_kind(self.wait.kind), PeopleWait)
-        return asks_people and bool(self.silent or self.data.get("panel", {}).get("open_to_all"))
+        kind = wait_kind(self.wait.kind)
+        if not isinstance(kind, PeopleWait):
+            return False
+        return bool(self.silent or (self.data and kind.is_open_to_all(self.wait)))
 
     @property
     def takes_events(self) -> bool:
