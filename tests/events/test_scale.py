@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from tests.events.flows import flow, loop, paid, wait
 from waits.events import looks
 from waits.events.inbox import NewEvent, receive
-from waits.models import CommWaitPool, Event
+from waits.models import CommWaitPool, Event, Sighting
 from workflows.engine.turns import take_turns
 from workflows.models import HistoryEntry, Job
 
@@ -73,6 +73,14 @@ def test_a_round_of_a_loop_reads_no_more_events_than_the_first(world, post, monk
     world.work()
     assert [item["w"]["payload"] for item in run.output("each")["results"]] == list(range(rounds))
     assert len(read) <= 4 * rounds
+
+
+def test_what_an_item_reads_does_not_grow_with_the_items_that_share_its_event(world, post):
+    items = loop("each", list(range(40)), [wait("w")], batchSize=4, allowWaits=True)
+    run = world.start(flow([items]))
+    post(paid())
+    assert (run.status, answered()) == ("COMPLETED", 40)
+    assert max(len(str(row)) for row in Sighting.objects.values_list("judged_by", "used_by")) < 80
 
 
 @pytest.mark.postgres

@@ -172,6 +172,15 @@ def test_the_items_of_a_parallel_loop_share_an_event(world, post):
     assert [run.output(id, i)["payload"] for i in range(3) for id in "ab"] == [1, 2] * 3
 
 
+def test_what_parallel_items_used_is_gone_for_later_rounds_and_for_what_follows(world, post):
+    rounds = loop("inner", [0, 1], [wait("w")])
+    items = loop("each", [0, 1], [rounds], batchSize=2, allowWaits=True)
+    run = world.start(flow([loop("outer", [0, 1], [items]), wait("last")], "outer>last"))
+    post(*map(paid, range(5)))
+    taken = [run.output("w", a, b, c)["payload"] for a in (0, 1) for b in (0, 1) for c in (0, 1)]
+    assert (taken, run.output("last")["payload"]) == ([0, 1, 0, 1, 2, 3, 2, 3], 4)
+
+
 def test_an_event_too_late_for_one_round_is_in_time_for_the_next(world, post):
     run = world.start(flow([loop("each", [0, 1], [wait("w")])]))
     world.skip(days=1, work=False)

@@ -38,6 +38,7 @@ def match(
     for interest in interests:
         for fresh in (*interest.listeners, interest.private_listener):
             serves[fresh.id] = interest
+            sightings.serves(fresh, interest.wait, interest.data["parallel"])
             listeners.append(stored.get(fresh.id, fresh))
     go_back_for_stragglers(ledger, sightings, [*stored.values()])
 
@@ -77,7 +78,7 @@ def _end(ledger: Ledger, sightings: Sightings, matches: Sequence[_Match]) -> Non
         wait = interest.wait
         sightings.tell(wait.job, event, Verdict.COUNTED, wait)
         if interest.uses_up(event):
-            sightings.use_up(wait, event)
+            sightings.use_up(wait, interest.data["parallel"], event)
             # Only a later round comes back to this listener.
             if wait.index:
                 sightings.judged(listener, event)

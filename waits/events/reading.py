@@ -38,7 +38,7 @@ def read_on(
     size = _FIRST_PAGE
     while listeners:
         pages = _pages(listeners, size)
-        sightings.load((listener.job_id, event) for listener, page in pages for event in page)
+        sightings.load_heard((listener, event) for listener, page in pages for event in page)
         listeners = []
         for listener, page in pages:
             for event in page:
@@ -81,7 +81,7 @@ def go_back_for_stragglers(
         for listener in moved[event.topic]
         if (listener.since, 0) < event.position <= listener.position
     ]
-    sightings.load((listener.job_id, event) for listener, event in passed)
+    sightings.load_heard(passed)
     for listener, event in passed:
         if event.position <= listener.position and not sightings.was_judged(listener, event):
             move(ledger, listener, (event.received_at, event.id - 1))

@@ -1,7 +1,9 @@
 """What each Job has made of each event: which steps used it up, and what its history has said."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum
+from typing import TypeAlias
 from uuid import UUID
 
 from waits.events import facts
@@ -14,6 +16,11 @@ from workflows.ids import derived_id
 from workflows.models import Job
 
 _IDS_A_QUERY = 5000
+
+# The index of an item of a parallel loop.
+_Lane: TypeAlias = tuple[int, ...]
+_Key: TypeAlias = tuple[UUID, int, _Lane]
+_WHOLE_JOB: _Lane = ()
 
 
 class Verdict(Enum):
@@ -30,45 +37,66 @@ class Verdict(Enum):
 
 
 class Sightings:
-    """For the Jobs of one ledger. `load` a pair of Job and event before asking about it."""
+    """For the Jobs of one ledger. Load a Job's or a listener's event before asking about it.
+
+    Each item of a parallel loop is a lane with rows of its own, so that none grows with the loop.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._rows: dict[tuple[UUID, int], Sighting] = {}
+        self._rows: dict[_Key, Sighting] = {}
+        self._lanes: dict[UUID, list[_Lane]] = defaultdict(lambda: [_WHOLE_JOB])
+
+    def serves(self, listener: Listener, wait: CommWaitPool, parallel: Sequence[bool]) -> None:
+        self._lanes[listener.id] = _lanes_of(wait, parallel)
 
     def load(self, pairs: Iterable[tuple[UUID, Event]]) -> None:
-        new = {(job_id, event.id) for job_id, event in pairs} - self._rows.keys()
-        by_id = {derived_id(job_id, f"event {id}"): (job_id, id) for job_id, id in new}
+        self._load({(job_id, event.id, _WHOLE_JOB) for job_id, event in pairs})
+
+    def load_heard(self, pairs: Iterable[tuple[Listener, Event]]) -> None:
+        self._load({(by.job_id, e.id, lane) for by, e in pairs for lane in self._lanes[by.id]})
+
+    def _load(self, keys: set[_Key]) -> None:
+        new = (key for key in keys if key not in self._rows)
+        by_id = {derived_id(key[0], f"event {key[1:]}"): key for key in new}
         ids, stored = list(by_id), {}
         for first in range(0, len(ids), _IDS_A_QUERY):
             stored.update(Sighting.objects.in_bulk(ids[first : first + _IDS_A_QUERY]))
-        for id, pair in by_id.items():
-            self._rows[pair] = stored.get(id) or Sighting(id=id, job_id=pair[0])
+        for id, key in by_id.items():
+            self._rows[key] = stored.get(id) or Sighting(id=id, job_id=key[0])
 
     def has_verdict(self, job_id: UUID, event: Event) -> bool:
-        return bool(self._rows[job_id, event.id].verdicts)
+        return bool(self._rows[job_id, event.id, _WHOLE_JOB].verdicts)
 
     def was_judged(self, listener: Listener, event: Event) -> bool:
-        return listener.id.hex in self._rows[listener.job_id, event.id].judged_by
+        lane = self._lanes[listener.id][-1]
+        return listener.id.hex in self._rows[listener.job_id, event.id, lane].judged_by
 
     def judged(self, listener: Listener, event: Event) -> None:
         if not self.was_judged(listener, event):
-            self._changed(listener.job_id, event).judged_by.append(listener.id.hex)
+            lane = self._lanes[listener.id][-1]
+            self._changed(listener.job_id, event, lane).judged_by.append(listener.id.hex)
 
-    def use_up(self, wait: CommWaitPool, event: Event) -> None:
-        used_by = self._changed(wait.job_id, event).used_by
-        used_by.setdefault(wait.node_id, []).append(list(wait.index))
+    def use_up(self, wait: CommWaitPool, parallel: Sequence[bool], event: Event) -> None:
+        """Each lane learns the step's index only up to the next parallel loop."""
+        lanes = _lanes_of(wait, parallel)
+        indexes = [*(inner[:-1] for inner in lanes[1:]), wait.index]
+        for lane, index in zip(lanes, map(list, indexes), strict=True):
+            known = self._changed(wait.job_id, event, lane).used_by.setdefault(wait.node_id, [])
+            if index not in known:
+                known.append(index)
 
     def is_used_up(self, wait: CommWaitPool, parallel: Sequence[bool], event: Event) -> bool:
         return any(
             _any_comes_before(wait.job.definition, node_id, indexes, wait, parallel)
-            for node_id, indexes in self._rows[wait.job_id, event.id].used_by.items()
+            for lane in _lanes_of(wait, parallel)
+            for node_id, indexes in self._rows[wait.job_id, event.id, lane].used_by.items()
         )
 
     def tell(self, job: Job, event: Event, verdict: Verdict, wait: CommWaitPool | None) -> None:
         """History names each wait that an event ended, and each reason why it didn't, once."""
         code = verdict.name.lower()
-        if code not in self._rows[job.id, event.id].verdicts:
+        if code not in self._rows[job.id, event.id, _WHOLE_JOB].verdicts:
             self._changed(job.id, event).verdicts.append(code)
         elif verdict is not Verdict.COUNTED:
             return
@@ -93,10 +121,16 @@ class Sightings:
             **{name: value for name, value in detail.items() if value},
         )
 
-    def _changed(self, job_id: UUID, event: Event) -> Sighting:
-        row = self._rows[job_id, event.id]
+    def _changed(self, job_id: UUID, event: Event, lane: _Lane = _WHOLE_JOB) -> Sighting:
+        row = self._rows[job_id, event.id, lane]
         self._ledger.put(row, "verdicts", "judged_by", "used_by")
         return row
+
+
+def _lanes_of(wait: CommWaitPool, parallel: Sequence[bool]) -> list[_Lane]:
+    """Outermost first."""
+    items = (tuple(wait.index[: depth + 1]) for depth, flag in enumerate(parallel) if flag)
+    return [_WHOLE_JOB, *items]
 
 
 def _any_comes_before(
@@ -114,6 +148,9 @@ def _any_comes_before(
 
     def comes_before(index: Index) -> bool:
         for depth in range(shared):
+            if depth == len(index):
+                # It depends on the item, whose own lane has the rest of the index.
+                return False
             if index[depth] != wait.index[depth]:
                 return not parallel[depth] and index[depth] < wait.index[depth]
         return upstream

@@ -96,7 +96,7 @@ class Listener(models.Model):
 
 
 class Sighting(models.Model):
-    """What one Job has made of one event. Its id is derived from the two."""
+    """What one Job, or one item of its parallel loops, has made of one event. Its id is derived."""
 
     id = models.UUIDField(primary_key=True, editable=False)
     job = models.ForeignKey(Job, models.CASCADE, related_name="+")
