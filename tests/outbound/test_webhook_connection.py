@@ -8,6 +8,7 @@ from django.test import Client
 from django.utils import timezone
 from standardwebhooks import Webhook
 
+from tests.events.flows import flow, wait
 from tests.support.api import refusal
 from waits.models import Event
 from workflows.models import Job
@@ -53,6 +54,14 @@ def test_a_signed_request_becomes_an_event_and_its_repeat_is_dropped(world, sign
     answers = [post(saved, *sign(SIGNED)) for _ in range(2)]
     assert [(a.status_code, a.json()["repeated"]) for a in answers] == [(202, 0), (202, 1)]
     assert events() == [("signed", "7", SIGNED)]
+
+
+@pytest.mark.parametrize("content_type", ["application/json", "text/plain", ""])
+def test_signed_json_ends_the_wait_for_it_whatever_type_it_claims(world, content_type):
+    saved, run = save(world, **TO_EVENT), world.start(flow([wait("w", "signed", "7")]))
+    assert post(saved, *by_hmac(SIGNED), content_type).status_code == 202
+    world.work()
+    assert run.output("w")["payload"] == SIGNED
 
 
 def test_a_missing_wrong_or_stale_signature_stores_nothing(world):

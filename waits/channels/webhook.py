@@ -16,13 +16,14 @@ from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookV
 from waits.events.inbox import NewEvent, receive
 from waits.links.bodies import parse_body
 from waits.links.tokens import scrub
+from workflows.api.reading import parse_json
 from workflows.definition.fields import Schema, Text, scalar_as_text
 from workflows.definition.resolving import render_late
 from workflows.definition.templates import Template, TemplateError, compile_template
 from workflows.definition.values import Json, checked_json
 from workflows.definition.wording import quoted
 from workflows.engine.jobs import checked_key, start_job
-from workflows.errors import MismatchError
+from workflows.errors import InvalidError, MismatchError
 from workflows.workspaces.connection_kinds import (
     ConnectionKind,
     Incoming,
@@ -193,6 +194,10 @@ class WebhookConnection(ConnectionKind):
 
 def _body(request: HttpRequest) -> Json:
     body = parse_body(request, request.body)
+    # Some vendors send JSON as text/plain, or with no type.
+    if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
+        with suppress(InvalidError):
+            body = parse_json(body)
     # For its depth. Its size matters only as far as the templates keep it.
     checked_json(body, "The body", sys.maxsize)
     return scrub(body)
