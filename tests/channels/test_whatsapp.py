@@ -7,6 +7,7 @@ from tests.support.api import Api, refusal
 from tests.support.http import drop, reply
 from tests.support.whatsapp import KIM, KIM_USER_ID, graph_error
 from workflows.errors import EzFlowError
+from workflows.workspaces.models import Workspace
 
 YES_NO = [{"label": "Yes", "action": "yes"}, {"label": "No", "action": "no"}]
 TEMPLATE = {"name": "welcome", "language": "en_US"}
@@ -296,3 +297,18 @@ def test_a_photo_is_a_reply_and_a_reaction_is_not(world, whatsapp):
     world.work()
 
     assert run.output("wait")["payload"] == {"type": "image", "text": "The receipt"}
+
+
+def test_a_batch_over_the_whole_budget_takes_what_is_left_and_is_not_lost(world, whatsapp):
+    Workspace.objects.update(budget=3)
+    world.workspace.refresh_from_db()
+    run = world.start(awaiting("replied"))
+    assert whatsapp.report(*(whatsapp.text("Hi") for _ in range(4)))["accepted"] == 4
+    world.work()
+    assert run.status == "COMPLETED"
+
+    more = [whatsapp.text("Again") for _ in range(4)]
+    with pytest.raises(AssertionError, match="budget_exceeded"):
+        whatsapp.report(*more)
+    world.skip(seconds=61)
+    assert whatsapp.report(*more)["accepted"] == 4

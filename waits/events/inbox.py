@@ -57,10 +57,12 @@ def receive(
     source: str = "api",
     actor: str = "",
     metered: bool = True,
+    divisible: bool = True,
 ) -> Received:
     """Store all of the events that are not repeats, or refuse them all and use nothing up.
 
     Ids are told apart by `source`. Unless `metered`, the budget is neither spent nor asked.
+    `divisible` says that the sender can be asked for smaller batches.
     """
     faults = Faults(len(events))
     for position, event in enumerate(events):
@@ -87,7 +89,7 @@ def receive(
 
     if rows:
         if metered:
-            spend(workspace, len(rows))
+            spend(workspace, len(rows), divisible=divisible)
         insert_rows(rows, or_skip=True)
         nudge(EVENTS)
     return Received(len(rows), len(events) - len(rows))

@@ -22,9 +22,12 @@ _REDIS_TIMEOUT_SECONDS = 0.2
 _REDIS_REST_SECONDS = 5
 
 
-def spend(workspace: Workspace, cost: int = 1) -> None:
-    """Takes all of `cost` from the budget, or none of it and raises OverBudgetError."""
-    if cost > workspace.budget:
+def spend(workspace: Workspace, cost: int = 1, *, divisible: bool = True) -> None:
+    """Takes all of `cost` from the budget, or none of it and raises OverBudgetError.
+
+    A cost that can never fit, and that its sender can't divide, takes whatever is left.
+    """
+    if cost > workspace.budget and divisible:
         raise OverBudgetError(
             f"This call costs {cost:,}, more than the workspace's whole budget of "
             f"{workspace.budget:,} a minute. Waiting won't help: split it into smaller calls.",
@@ -89,6 +92,8 @@ def _take(limiter: MovingWindowRateLimiter, workspace: Workspace, cost: int) -> 
     limit = RateLimitItemPerMinute(workspace.budget)
     # The creation time tells apart workspaces of different databases that share a Redis.
     key = f"{workspace.pk}-{workspace.created_at.timestamp()}"
+    if cost > workspace.budget:
+        cost = max(1, limiter.get_window_stats(limit, key).remaining)
     if limiter.hit(limit, key, cost=cost):
         return 0
     free_at = limiter.get_window_stats(limit, key).reset_time

@@ -20,7 +20,7 @@ from workflows.workspaces.connections import load_connection
 # Meta answers these with 400, as it does lasting faults.
 _TROUBLES = {
     **dict.fromkeys((4, 80007, 130429, 131056), Trouble.UNSENT),
-    **dict.fromkeys((1, 2, 131000, 131016), Trouble.PASSING),
+    **dict.fromkeys((1, 2, 131000, 131016, 131057, 133004), Trouble.PASSING),
 }
 _UNREADABLE = (ValueError, LookupError, TypeError, RecursionError)
 
