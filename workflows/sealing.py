@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -36,15 +37,16 @@ def key_id_of(sealed: bytes) -> str:
     return sealed[len(_FORMAT) : HEADER_LENGTH].hex()
 
 
-def seal(plain: bytes, place: str) -> bytes:
-    header, cipher = next(iter(_ciphers(tuple(settings.EZFLOW_ENCRYPTION_KEYS)).items()))
+def seal(plain: bytes, place: str, keys: Sequence[str] = ()) -> bytes:
+    """`keys` stand in for EZFLOW_ENCRYPTION_KEYS."""
+    header, cipher = next(iter(_ciphers(tuple(keys or settings.EZFLOW_ENCRYPTION_KEYS)).items()))
     nonce = os.urandom(_NONCE_END - HEADER_LENGTH)
     return header + nonce + cipher.encrypt(nonce, plain, place.encode())
 
 
-def unseal(sealed: bytes, place: str) -> bytes:
+def unseal(sealed: bytes, place: str, keys: Sequence[str] = ()) -> bytes:
     header = sealed[:HEADER_LENGTH]
-    cipher = _ciphers(tuple(settings.EZFLOW_ENCRYPTION_KEYS)).get(header)
+    cipher = _ciphers(tuple(keys or settings.EZFLOW_ENCRYPTION_KEYS)).get(header)
     if cipher is None and header.startswith(_FORMAT):
         raise UnreadableError(
             "encryption_key_missing",

@@ -2,6 +2,8 @@
 
 import pytest
 
+from ezflow.datadir import new_keys
+from ezflow.operations.rotation import Rotation, rotate
 from tests.email.conftest import BUTTONS, urls
 from tests.email.incoming import KIM, delivery_report
 from tests.email.providers import BROWSER
@@ -9,6 +11,7 @@ from tests.events.flows import verdicts
 from tests.support.api import Api, refusal
 from tests.support.mail import FORM, Link, links_in
 from tests.support.world import World
+from waits.channels.email.tickets import ticket_keys, ticket_url
 
 PAGE = "https://example.com/a_(b)?x=1&y=2#top"
 GMAIL_PREFETCH = "Mozilla/5.0 (Windows NT 10.0) Chrome/42.0.2311.135 Safari/537.36 Edge/12.246"
@@ -113,6 +116,24 @@ def test_a_mails_links_work_after_its_job_is_deleted(post, world):
     assert post.visit(urls(post.last, "o")[0]).status_code == 200
     post.visit(urls(post.last, "u")[0], "POST")
     assert post.send().error["code"] == "suppressed"
+
+
+def test_a_mails_links_outlive_the_encryption_key_that_it_was_sent_under(post, settings):
+    post.send(text=PAGE)
+    new = new_keys()["EZFLOW_ENCRYPTION_KEYS"]
+    settings.EZFLOW_ENCRYPTION_KEYS = [new, *settings.EZFLOW_ENCRYPTION_KEYS]
+    rotate(Rotation(), lambda *progress: None)
+    settings.EZFLOW_ENCRYPTION_KEYS = [new]
+    assert post.visit(urls(post.last, "c")[0])["Location"] == PAGE
+    post.visit(urls(post.last, "u")[0], "POST")
+    assert post.send().error["code"] == "suppressed"
+
+
+def test_a_lost_encryption_key_stops_no_new_mail(post, settings):
+    post.send()
+    settings.EZFLOW_ENCRYPTION_KEYS = [new_keys()["EZFLOW_ENCRYPTION_KEYS"]]
+    url = ticket_url(ticket_keys(), "c", "gone", PAGE, False)
+    assert post.visit(url)["Location"] == PAGE
 
 
 def test_a_suppression_holds_in_one_workspace_and_mode_until_it_is_lifted(post, world, clock):

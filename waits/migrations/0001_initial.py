@@ -16,6 +16,13 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="TicketKey",
+            fields=[
+                ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
+                ("sealed_key", workflows.sealing.SealedField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="CommWaitPool",
             fields=[
                 (

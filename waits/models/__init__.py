@@ -1,4 +1,4 @@
-from waits.models.email import SentMail, Suppression
+from waits.models.email import SentMail, Suppression, TicketKey
 from waits.models.events import Event, Listener, Sighting
 from waits.models.links import Link, Recipient
 from waits.models.mailbox import MailboxMessage
@@ -17,4 +17,5 @@ __all__ = [
     "SentMail",
     "Sighting",
     "Suppression",
+    "TicketKey",
 ]

@@ -17,6 +17,14 @@ class SentMail(models.Model):
     content = opened(sealed_content)
 
 
+class TicketKey(models.Model):
+    """Encrypts the URLs in mail. Those can't be re-encrypted when keys rotate, but this row can."""
+
+    id = models.UUIDField(primary_key=True, editable=False)
+    sealed_key = SealedField()
+    key = opened(sealed_key)
+
+
 class Suppression(models.Model):
     """A reason not to mail an address. It outlives the Job whose mail gave that reason."""
 

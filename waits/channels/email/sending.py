@@ -11,7 +11,7 @@ from waits.channels.email.content import Extras, html_body, text_body
 from waits.channels.email.markup import printable
 from waits.channels.email.references import new_reference
 from waits.channels.email.suppressions import refuse_if_suppressed
-from waits.channels.email.tickets import CLICK, OPEN, UNSUBSCRIBE, ticket_url
+from waits.channels.email.tickets import CLICK, OPEN, UNSUBSCRIBE, ticket_keys, ticket_url
 from waits.events.messages import register_message, set_provider_id
 from waits.links.kinds import mint_link
 from waits.links.tokens import scrub
@@ -60,6 +60,7 @@ class _Draft:
         self.provider_opens = bool(request["track"] and self.connection.tracks)
         # A provider would keep every URL that it rewrote.
         self.provider_clicks = self.provider_opens and not holds_token
+        self._ticket_url = partial(ticket_url, ticket_keys())
 
     def mail(self) -> Mail:
         request, connection = self.request, self.connection
@@ -71,7 +72,7 @@ class _Draft:
             is_test=self.message.mode == Mode.TEST,
             buttons=self._buttons(),
             unsubscribe_url=None if request["transactional"] else unsubscribe_url,
-            pixel_url=ticket_url(OPEN, self.message.id) if has_pixel else None,
+            pixel_url=self._ticket_url(OPEN, self.message.id) if has_pixel else None,
         )
         written = (request["text"], request["html"], extras, self._relink)
         attribute = "" if self.provider_clicks else connection.no_tracking_attribute
@@ -109,7 +110,7 @@ class _Draft:
     def _unsubscribe_url(self) -> str:
         message, sender = self.message, self.connection.sender_name[:60]
         whom = (message.workspace_id, message.mode, message.recipient)
-        return ticket_url(UNSUBSCRIBE, message.id, *whom, sender)
+        return self._ticket_url(UNSUBSCRIBE, message.id, *whom, sender)
 
     def _relink(self, url: str) -> str:
         if not self.request["track"] or self.provider_clicks or _has_token(url):
@@ -117,7 +118,7 @@ class _Draft:
         target = iri_to_uri(url)
         if len(target) > _MAX_TRACKED_URL:
             return url
-        return ticket_url(CLICK, self.message.id, target, self.connection.passes_scanners)
+        return self._ticket_url(CLICK, self.message.id, target, self.connection.passes_scanners)
 
     def _headers(self, reference: str, unsubscribe_url: str | None) -> dict[str, str]:
         headers = {}
