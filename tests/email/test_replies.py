@@ -120,6 +120,8 @@ def test_a_long_reply_is_cut_and_not_lost(post):
         ({"action": "failed", "status": "5.1.1", "whole": False}, "COMPLETED", [KIM]),
         ({"action": "failed", "status": "5.1.1", "recipient": "on@example.net"}, "COMPLETED", []),
         ({"action": "failed", "status": "5.7.1"}, "COMPLETED", []),
+        ({"action": "failed", "status": "5.1.8"}, "COMPLETED", []),
+        ({"action": "failed", "status": "5.4.7"}, "COMPLETED", []),
         ({"action": "delayed", "status": "4.2.2"}, "WAITING", []),
     ],
 )

@@ -1,3 +1,8 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Event
+
 import pytest
 
 from tests.definition.kinds import only_fault
@@ -6,6 +11,7 @@ from tests.email.incoming import KIM
 from tests.events.flows import flow
 from tests.support.api import Api, refusal
 from tests.support.mail import links_in
+from waits.mail import smtp
 
 
 def test_a_mail_goes_to_its_one_recipient_as_text_and_html(post):
@@ -65,6 +71,41 @@ def test_a_passing_refusal_is_retried_as_the_same_mail_and_a_final_one_is_not(po
     assert (run.status, len(post.server.messages)) == ("COMPLETED", 1)
     post.server.refuse("550 No such user")
     assert "550 No such user" in post.send().error["message"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "at", "suppressed"),
+    [
+        ("550 5.1.1 <kim@example.org>: Recipient address rejected", "RCPT", [KIM]),
+        ("550 No such user here", "RCPT", [KIM]),
+        ("550 Relay not permitted", "RCPT", []),
+        ("550 5.7.1 Unknown user, says our spam filter", "RCPT", []),
+        ("550 5.1.0 <shop@example.com>: Sender address rejected: User unknown", "RCPT", []),
+        ("450 4.1.1 User unknown", "RCPT", []),
+        ("550 5.1.1 No such user", "DATA", []),
+    ],
+)
+def test_only_a_refusal_of_the_address_itself_suppresses_it(post, world, reply, at, suppressed):
+    post.server.refuse(reply, at=at)
+    assert reply in post.send(retry={"attempts": 1}).error["message"]
+    assert [row["address"] for row in world.api.all("suppressions")] == suppressed
+
+
+@pytest.mark.parametrize(("pause", "cause"), [(0.02, "took over 0.3 s"), (0, "too long")])
+def test_a_server_whose_answer_never_ends_is_cut_off(post, monkeypatch, pause, cause):
+    monkeypatch.setattr(smtp, "_SESSION_SECONDS", 0.3 if pause else 30)
+
+    def drip():
+        with suppress(OSError), listener.accept()[0] as client:
+            for _ in range(200):
+                client.sendall(b"220-Welcome\r\n" * (1 if pause else 100))
+                Event().wait(pause)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
+        listener.settimeout(10)
+        pool.submit(drip)
+        post.connect(port=listener.getsockname()[1])
+        assert cause in post.send(retry={"attempts": 1}).error["message"]
 
 
 def test_a_server_at_an_address_that_is_not_allowed_is_not_reached(post, settings):

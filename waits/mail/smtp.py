@@ -4,26 +4,33 @@ import smtplib
 import socket
 import ssl
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from io import BufferedReader
 from typing import Literal, Self, TypeAlias
 from urllib.parse import unquote, urlsplit
 
 from waits.links.tokens import scrub
 from waits.mail.composing import address_of, domain_of
 from workflows.engine.effects import EffectError, Trouble
-from workflows.outbound.calls import tls_context
+from workflows.outbound.calls import Deadline, tls_context
 
 Security: TypeAlias = Literal["none", "starttls", "tls"]
 Connect: TypeAlias = Callable[[str, int, float], socket.socket]
 
-TIMEOUT_SECONDS = 30.0
+_SILENCE_SECONDS = 30.0
+_SESSION_SECONDS = 120.0
+_MAX_REPLY_LINES = 1000
 _MAX_REPLY_LENGTH = 300
 _SCHEMES: dict[str, tuple[Security, int]] = {
     "smtp": ("none", 25),
     "smtp+tls": ("starttls", 587),
     "smtps": ("tls", 465),
 }
+
+
+class RecipientRefusedError(EffectError):
+    """The server refused when it was told the recipient. That may still be for another reason."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +49,27 @@ class Relay:
         return cls(url.hostname or "", url.port or port, security, username, password)
 
 
+class _Replies(BufferedReader):
+    """smtplib would keep a reply's lines for as long as they came."""
+
+    lines = 0
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        self.lines += 1
+        if self.lines > _MAX_REPLY_LINES:
+            raise OSError("its answers are too long")
+        return super().readline(size)
+
+
 class _Session(smtplib.SMTP):
     def __init__(self, relay: Relay, own_name: str, connect: Connect) -> None:
         self._relay, self._connect = relay, connect
-        super().__init__(relay.host, relay.port, own_name, TIMEOUT_SECONDS)
+        super().__init__(relay.host, relay.port, own_name, _SILENCE_SECONDS)
+
+    def getreply(self) -> tuple[int, bytes]:
+        if self.file is None and self.sock:
+            self.file = _Replies(self.sock.makefile("rb", buffering=0))
+        return super().getreply()
 
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
         plain = self._connect(host, port, timeout)
@@ -68,9 +92,15 @@ def hand_over(
     relay: Relay, sender: str, to: str, message: bytes, connect: Connect = _unguarded
 ) -> None:
     """Raises `EffectError`. For a workspace's own server, `connect` must be the guard's."""
-    if_lost = Trouble.UNSENT
+    if_lost, deadline, stack = Trouble.UNSENT, Deadline(_SESSION_SECONDS), ExitStack()
+
+    def connect_until_deadline(host: str, port: int, timeout: float) -> socket.socket:
+        connected = stack.enter_context(connect(host, port, timeout))
+        stack.enter_context(deadline.cutting(connected))
+        return connected
+
     try:
-        with closing(_Session(relay, domain_of(sender), connect)) as session:
+        with stack, closing(_Session(relay, domain_of(sender), connect_until_deadline)) as session:
             session.secure_and_log_in()
             if_lost = Trouble.CUT_OFF
             session.sendmail(address_of(sender), [to], message)
@@ -78,7 +108,8 @@ def hand_over(
             with suppress(OSError):
                 session.quit()
     except OSError as error:
-        raise _classify(error, if_lost) from None
+        late = TimeoutError(f"it took over {deadline.seconds:g} s")
+        raise _classify(late if deadline.passed else error, if_lost) from None
     except UnicodeError:
         cause = "The mail server's name is not valid, or its login or the sender is not ASCII."
         raise EffectError(Trouble.PERMANENT, "smtp_unusable", cause) from None
@@ -87,7 +118,7 @@ def hand_over(
 def _classify(error: OSError, if_lost: Trouble) -> EffectError:
     match error:
         case smtplib.SMTPRecipientsRefused():
-            return _refusal(*next(iter(error.recipients.values())))
+            return _refusal(*next(iter(error.recipients.values())), RecipientRefusedError)
         case smtplib.SMTPAuthenticationError():
             # Its own words may repeat the credentials.
             return _refusal(error.smtp_code, "The username or password was not accepted.")
@@ -103,9 +134,9 @@ def _classify(error: OSError, if_lost: Trouble) -> EffectError:
     return EffectError(if_lost, "smtp_unreachable", cause)
 
 
-def _refusal(code: int, reply: bytes | str) -> EffectError:
+def _refusal(code: int, reply: bytes | str, kind: type[EffectError] = EffectError) -> EffectError:
     text = reply.decode(errors="replace") if isinstance(reply, bytes) else reply
     # A spam filter quotes the link that it disliked.
     words = " ".join(scrub(text).split())[:_MAX_REPLY_LENGTH]
     trouble = Trouble.PERMANENT if 500 <= code < 600 else Trouble.PASSING
-    return EffectError(trouble, "smtp_refused", f'The mail server answered "{code} {words}".')
+    return kind(trouble, "smtp_refused", f'The mail server answered "{code} {words}".')

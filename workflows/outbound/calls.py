@@ -69,7 +69,7 @@ def call(
     if guard.stand_in:
         reply: Reply = guard.stand_in(method, url, headers or {}, body or b"")
         return reply
-    deadline = _Deadline(timeout)
+    deadline = Deadline(timeout)
     with _connected(target, deadline) as connection:
         try:
             connection.request(method, target.request_uri, body, encoded)
@@ -118,7 +118,7 @@ def _prepared(url: str, headers: Mapping[str, str]) -> tuple[Url, dict[str, byte
     return target, {name: value.encode() for name, value in merged.items()}
 
 
-class _Deadline:
+class Deadline:
     """A socket's own timeout is for one read, so a peer that drips would never meet it."""
 
     def __init__(self, seconds: float) -> None:
@@ -148,7 +148,7 @@ class _Deadline:
 
 
 @contextmanager
-def _connected(target: Url, deadline: _Deadline) -> Iterator[http.client.HTTPConnection]:
+def _connected(target: Url, deadline: Deadline) -> Iterator[http.client.HTTPConnection]:
     host, port = str(target.host).strip("[]"), port_of(target)
     with ExitStack() as stack:
         try:
@@ -186,7 +186,7 @@ def no_connection(who: str, error: OSError) -> EffectError:
     return EffectError(Trouble.UNSENT, "connection_failed", f"Could not connect to {who}: {cause}.")
 
 
-def _no_answer(target: Url, deadline: _Deadline) -> EffectError:
+def _no_answer(target: Url, deadline: Deadline) -> EffectError:
     if deadline.passed:
         message = f"{target.netloc} did not answer within {deadline.seconds:g} s."
         return EffectError(Trouble.CUT_OFF, "http_timeout", message)
@@ -199,7 +199,7 @@ def _read(
     target: Url,
     response: http.client.HTTPResponse,
     max_bytes: int,
-    deadline: _Deadline,
+    deadline: Deadline,
 ) -> Reply:
     headers = HTTPHeaderDict(response.getheaders())
     body, whole = _decompressed(method, response, headers, max_bytes)

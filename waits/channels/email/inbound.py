@@ -10,9 +10,11 @@ from typing import Any
 
 from anymail.inbound import AnymailInboundMessage
 
+from waits.channels.email.markup import printable
 from waits.channels.email.quoting import written_text
 from waits.channels.email.references import by_reference
-from waits.channels.email.reports import Report, event_id, failure, harmless
+from waits.channels.email.reports import Report, blames_address, event_id, failure, harmless
+from waits.channels.email.signatures import above_signature
 from waits.events.messages import Outbox, reply_event, stage_event
 from waits.models import Message
 from workflows.engine.ledger import locked
@@ -24,8 +26,6 @@ _MAX_CANDIDATES = 50
 _PLUS_TAG = re.compile(r"\+([a-z0-9]+)@", re.IGNORECASE)
 _MESSAGE_ID = re.compile(r"<([^<>@\s]+)@[^<>\s]*>")
 _DAEMON = re.compile(r"(mailer-daemon|postmaster)(@|$)", re.IGNORECASE)
-# The mail was too large, unwelcome or one too many. The address itself is good.
-_NOT_THE_ADDRESS = re.compile(r"5\.(2\.[23]|[367]\.\d+)\b")
 
 
 class _BoundedPolicy(EmailPolicy):
@@ -127,8 +127,8 @@ def _delivery_report(message: Message, fields: Part) -> Report | None:
     is_theirs = message.recipient in {
         name.rpartition(";")[2].strip(" <>").lower() for name in named
     }
-    hard = permanent and is_theirs and not _NOT_THE_ADDRESS.match(status)
     reason = _header(fields, "Diagnostic-Code").split(";", 1)[-1] or f"Status {status}"
+    hard = permanent and is_theirs and blames_address(f"{status} {reason}")
     return failure(message, "bounced", id, reason, permanent=permanent, hard=hard)
 
 

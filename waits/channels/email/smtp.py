@@ -8,12 +8,14 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from waits.channels.email.connection import Host, ReportingConnection
 from waits.channels.email.inbound import parse_mail, read_mail
-from waits.channels.email.reports import Report
+from waits.channels.email.reports import Report, blames_address
+from waits.channels.email.suppressions import Reason, suppress
 from waits.events.messages import Outbox
 from waits.mail.composing import Mail, compose
-from waits.mail.smtp import Relay, Security, hand_over
+from waits.mail.smtp import RecipientRefusedError, Relay, Security, hand_over
 from waits.models import Message
 from workflows.definition.fields import Integer, Text
+from workflows.engine.effects import Trouble
 from workflows.errors import InvalidError
 from workflows.outbound.guard import create_connection
 from workflows.workspaces.connection_kinds import Secret, register_connection
@@ -43,7 +45,12 @@ class SmtpConnection(ReportingConnection):
         password = self.password.get_secret_value() if self.password else ""
         port = self.port or _PORTS[self.security]
         relay = Relay(self.host, port, self.security, (self.username or "").strip(), password)
-        hand_over(relay, self.sender, mail.to, compose(mail, self.sender), create_connection)
+        try:
+            hand_over(relay, self.sender, mail.to, compose(mail, self.sender), create_connection)
+        except RecipientRefusedError as refusal:
+            if refusal.trouble is Trouble.PERMANENT and blames_address(refusal.message):
+                suppress(message.workspace_id, message.mode, mail.to, Reason.BOUNCED)
+            raise
         return ""
 
     def read(self, request: HttpRequest, outbox: Outbox) -> Sequence[Report]:
