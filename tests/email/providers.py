@@ -68,6 +68,10 @@ def _echo(metadata, headers, html, tracked=None):
     return {"metadata": metadata, "headers": headers, "html": html, "tracked": tracked}
 
 
+def _text(mail):
+    return mail.get_payload(decode=True).decode()
+
+
 class Postmark(MailProvider):
     kind = "postmark"
     credentials = {"serverToken": "secret-server-token"}
@@ -108,7 +112,7 @@ class Postmark(MailProvider):
                 "ToFull": [{"Email": mail["To"]}],
                 "OriginalRecipient": mail["To"],
                 "Subject": mail["Subject"],
-                "TextBody": mail.get_content(),
+                "TextBody": _text(mail),
                 "Headers": [{"Name": name, "Value": value} for name, value in others],
             }
         )
@@ -157,7 +161,7 @@ class Mailgun(MailProvider):
         return self.authentic({"signature": self.signature(), "event-data": event})
 
     def inbound(self, mail):
-        parsed = {"message-headers": json.dumps(mail.items()), "body-plain": mail.get_content()}
+        parsed = {"message-headers": json.dumps(mail.items()), "body-plain": _text(mail)}
         form = self.signature() | {"sender": KIM, "recipient": mail["To"]} | parsed
         return Webhook(urlencode(form).encode(), basic(), FORM)
 
@@ -224,6 +228,6 @@ class Ses(MailProvider):
                 "notificationType": "Received",
                 "mail": {"source": KIM},
                 "receipt": {"recipients": [mail["To"]], "action": {"type": action}},
-                "content": mail.as_string(),
+                "content": mail.as_string(maxheaderlen=0),
             }
         )

@@ -1,8 +1,10 @@
 """Postmark, Mailgun and SES: the shared contract, and what is particular to mail."""
 
+import email
 import json
 import re
 from dataclasses import replace
+from email.headerregistry import HeaderRegistry
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -17,6 +19,16 @@ from tests.support.http import reply
 from waits.channels.email import ses
 
 BUTTONS = [{"label": "Yes", "action": "yes"}]
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The length of each header that Python's quadratic parser is given."""
+    lengths, parse = [], HeaderRegistry.__call__
+    monkeypatch.setattr(
+        HeaderRegistry, "__call__", lambda *call: lengths.append(len(call[2])) or parse(*call)
+    )
+    return lengths
 
 
 class MailContract(ProviderContract):
@@ -61,6 +73,27 @@ class MailContract(ProviderContract):
         assert (run.status, run.history("event")) == ("WAITING", [])
         line.post(provider.report(provider.sent[0], "replied", text="Schön\n\n> Reply YES"))
         assert run.output("replied")["payload"]["text"] == "Schön"
+
+    @pytest.mark.parametrize(
+        "headers",
+        [
+            [("Message-ID", "<second@example.org>")],
+            [("Received", "from a\r\n by b")],
+            [("Sender", '"')],
+            [("Content-Type", "text/plain" + "; a=b" * 20_000)],
+        ],
+        ids=["twice", "folded", "malformed", "long"],
+    )
+    def test_no_header_costs_a_reply_or_is_parsed_at_length(self, line, provider, headers, parsed):
+        run = line.send("replied")
+        mail = answer(to=provider.sent[0].echo["headers"]["reply-to"])
+        plain = email.message_from_bytes(mail.as_bytes())
+        del plain["Content-Type"]
+        for name, value in headers:
+            plain[name] = value
+        line.post(provider.inbound(plain))
+        assert run.output("replied")["payload"]["text"] == "Thanks"
+        assert max(parsed) <= 1000
 
     def test_the_provider_tracks_no_link_of_a_mail_that_has_buttons(self, line, provider):
         for fields in ({}, {"buttons": BUTTONS}, {"buttons": BUTTONS, "track": False}):
@@ -128,6 +161,11 @@ class MailContract(ProviderContract):
 class TestPostmark(MailContract):
     provider_class = Postmark
 
+    def test_a_spam_filters_notice_unsubscribes_nobody(self, line, provider):
+        run = line.send("opened")
+        line.post(provider.report(provider.sent[0], "soft", Type="SpamNotification"))
+        assert (run.status, line.world.api.all("suppressions")) == ("WAITING", [])
+
 
 class TestMailgun(MailContract):
     provider_class = Mailgun
@@ -156,6 +194,11 @@ class TestSes(MailContract):
         assert refusal(webhook.post(line.url)) == (502, "address_not_allowed")
         [called] = (urlsplit(request.path) for request in line.server.requests)
         assert (called.path, parse_qs(called.query)["Token"]) == ("/", ["t"])
+
+    def test_a_not_spam_report_unsubscribes_nobody(self, line, provider):
+        line.send()
+        line.post(provider.report(provider.sent[0], "complained", complaintFeedbackType="not-spam"))
+        assert line.world.api.all("suppressions") == []
 
     def test_a_reply_is_threaded_by_the_message_id_that_ses_gave(self, line, provider):
         run = line.send("replied")

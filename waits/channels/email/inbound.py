@@ -1,7 +1,7 @@
 """A mail that came back: a person's reply, a bounce, or something automatic."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from email.message import Message as Part
 from email.parser import BytesHeaderParser, BytesParser
 from email.policy import EmailPolicy
@@ -38,7 +38,19 @@ _BOUNDED = _BoundedPolicy()
 
 
 def parse_mail(raw: bytes) -> AnymailInboundMessage:
+    """anymail's own reading of a mail parses headers of any length."""
     return BytesParser(AnymailInboundMessage, policy=_BOUNDED).parsebytes(raw)
+
+
+def assemble_mail(
+    headers: Iterable[tuple[str, str]], text: str, html: str
+) -> AnymailInboundMessage:
+    """One that a provider has taken apart. anymail would refuse it for one odd header."""
+    mail = AnymailInboundMessage.construct(text=printable(text), html=printable(html))
+    mail.policy = _BOUNDED
+    for name, value in headers:
+        mail.set_raw(name, str(value))
+    return mail
 
 
 def read_mail(mail: AnymailInboundMessage, outbox: Outbox) -> list[Report]:
@@ -135,7 +147,7 @@ def _delivery_report(message: Message, fields: Part) -> Report | None:
 def _why_automatic(mail: AnymailInboundMessage) -> str | None:
     submitted = re.split(r"[\s;(]", _header(mail, "Auto-Submitted").lower())[0]
     no_sender = mail.envelope_sender in ("", "<>") or "<>" in _header(mail, "Return-Path")
-    if mail.get_content_type() == "multipart/report":
+    if "multipart/report" in _header(mail, "Content-Type").lower():
         return "It is a mail system's report."
     if no_sender:
         return "It has no envelope sender."

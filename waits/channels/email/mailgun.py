@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anymail.backends.mailgun import EmailBackend
+from anymail.inbound import AnymailInboundMessage
 from anymail.signals import AnymailTrackingEvent
-from anymail.webhooks.mailgun import MailgunInboundWebhookView, MailgunTrackingWebhookView
+from anymail.webhooks.mailgun import MailgunTrackingWebhookView
 from django.http import HttpRequest
 
 from waits.channels.email.connection import Host
+from waits.channels.email.inbound import assemble_mail, parse_mail
 from waits.channels.email.machines import APPLE, GMAIL
 from waits.channels.email.providers import BACKEND_OPTIONS, ProviderConnection
 from waits.mail.composing import domain_of
@@ -41,7 +43,7 @@ class MailgunConnection(ProviderConnection):
         """The signature doesn't cover the body, so the password is needed as well."""
         if not super().is_authentic(incoming):
             return False
-        self._view(incoming.request).run_validators(incoming.request)
+        self._view().run_validators(incoming.request)
         signed_at = int(_signature(incoming.request)["timestamp"])
         return abs(time.time() - signed_at) <= _MAX_SIGNATURE_SECONDS
 
@@ -51,7 +53,9 @@ class MailgunConnection(ProviderConnection):
         return f"{signature['timestamp']}{signature['token']}"
 
     def parse(self, request: HttpRequest) -> Sequence[Any]:
-        return list(self._view(request).parse_events(request))
+        if _is_tracking(request):
+            return list(self._view().parse_events(request))
+        return [_forwarded(request.POST)]
 
     def judge_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
         return True, event.esp_event["event-data"].get("reason") in ("bounce", "suppress-bounce")
@@ -60,10 +64,22 @@ class MailgunConnection(ProviderConnection):
         bot = event.esp_event["event-data"].get("client-info", {}).get("bot")
         return _BOTS.get(bot, "Mailgun took it for a bot's.") if bot else None
 
-    def _view(self, request: HttpRequest) -> Any:
-        view = MailgunTrackingWebhookView if _is_tracking(request) else MailgunInboundWebhookView
+    def _view(self) -> Any:
+        """It checks the signature of inbound mail too."""
         key = self.webhook_signing_key.get_secret_value()
-        return view(webhook_secret=self.webhook_login, webhook_signing_key=key, api_key=None)
+        return MailgunTrackingWebhookView(
+            webhook_secret=self.webhook_login, webhook_signing_key=key, api_key=None
+        )
+
+
+def _forwarded(form: Mapping[str, Any]) -> AnymailInboundMessage:
+    if "body-mime" in form:
+        mail = parse_mail(form["body-mime"].encode())
+    else:
+        headers = json.loads(form["message-headers"])
+        mail = assemble_mail(headers, form.get("body-plain", ""), form.get("body-html", ""))
+    mail.envelope_sender, mail.envelope_recipient = form.get("sender"), form.get("recipient")
+    return mail
 
 
 def _is_tracking(request: HttpRequest) -> bool:

@@ -1,12 +1,15 @@
 import json
 from collections.abc import Sequence
+from email.utils import quote
 from typing import Any
 
 from anymail.backends.postmark import EmailBackend
+from anymail.inbound import AnymailInboundMessage
 from anymail.signals import AnymailTrackingEvent
-from anymail.webhooks.postmark import PostmarkInboundWebhookView, PostmarkTrackingWebhookView
+from anymail.webhooks.postmark import PostmarkTrackingWebhookView
 from django.http import HttpRequest
 
+from waits.channels.email.inbound import assemble_mail
 from waits.channels.email.providers import BACKEND_OPTIONS, ProviderConnection
 from workflows.definition.fields import Key
 from workflows.outbound.urls import BaseUrl
@@ -35,12 +38,30 @@ class PostmarkConnection(ProviderConnection):
 
     def parse(self, request: HttpRequest) -> Sequence[Any]:
         body = json.loads(request.body)
-        is_inbound = "FromFull" in body
-        view = PostmarkInboundWebhookView if is_inbound else PostmarkTrackingWebhookView
-        # Attachments aren't read, so one that can't be must not cost the reply.
-        event = body | {"Attachments": []}
-        return [view(webhook_secret=self.webhook_login).esp_to_anymail_event(event)]
+        if "FromFull" in body:
+            return [_forwarded(body)]
+        return [
+            PostmarkTrackingWebhookView(webhook_secret=self.webhook_login).esp_to_anymail_event(
+                body
+            )
+        ]
+
+    def is_false_complaint(self, event: AnymailTrackingEvent) -> bool:
+        return bool(event.esp_event.get("Type") == "SpamNotification")
 
     def judge_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
         kind = event.esp_event.get("Type") or event.esp_event.get("SuppressionReason")
         return kind != "SoftBounce", kind in ("HardBounce", "BadEmailAddress")
+
+
+def _forwarded(body: Any) -> AnymailInboundMessage:
+    sender = body["FromFull"]
+    headers = [
+        ("From", f'"{quote(sender.get("Name") or "")}" <{sender["Email"]}>'),
+        *((name, to["Email"]) for name in ("To", "Cc") for to in body.get(f"{name}Full") or ()),
+        *((name, body.get(name) or "") for name in ("Subject", "Date")),
+        *((header["Name"], header["Value"]) for header in body.get("Headers") or ()),
+    ]
+    mail = assemble_mail(headers, body.get("TextBody") or "", body.get("HtmlBody") or "")
+    mail.envelope_recipient = body.get("OriginalRecipient")
+    return mail

@@ -10,8 +10,9 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from anymail.exceptions import AnymailError
+from anymail.inbound import AnymailInboundMessage
 from anymail.message import AnymailMessage
-from anymail.signals import AnymailInboundEvent, AnymailTrackingEvent, EventType
+from anymail.signals import AnymailTrackingEvent, EventType
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest
 from pydantic import Field
@@ -57,12 +58,16 @@ class ProviderConnection(ReportingConnection):
         raise NotImplementedError
 
     def parse(self, request: HttpRequest) -> Sequence[Any]:
-        """A webhook's anymail events, of tracking or of inbound mail."""
+        """A webhook's tracking events, or the mail that it forwards."""
         raise NotImplementedError
 
     def judge_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
         """Whether it is permanent, and whether the address is at fault. anymail tells neither."""
         raise NotImplementedError
+
+    def is_false_complaint(self, event: AnymailTrackingEvent) -> bool:
+        """anymail takes some reports for complaints that no person made."""
+        return False
 
     def machine_flag(self, event: AnymailTrackingEvent) -> str | None:
         """The provider's own reason to take an open or a click for a machine's."""
@@ -120,12 +125,16 @@ class ProviderConnection(ReportingConnection):
         return [report for event in events for report in self._reports(event, outbox)]
 
     def _reports(self, event: Any, outbox: Outbox) -> Iterator[Report]:
-        if isinstance(event, AnymailInboundEvent):
-            yield from read_mail(event.message, outbox)
+        if isinstance(event, AnymailInboundMessage):
+            yield from read_mail(event, outbox)
             return
         message = outbox.by_id(str((event.metadata or {}).get(METADATA_KEY)))
         message = message or outbox.by_provider_id(event.message_id or "")
-        if message and (report := self._tracked(message, event)):
+        if (
+            message
+            and not self.is_false_complaint(event)
+            and (report := self._tracked(message, event))
+        ):
             yield report
 
     def _tracked(self, message: Message, event: AnymailTrackingEvent) -> Report | None:

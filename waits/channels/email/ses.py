@@ -8,10 +8,12 @@ from http import HTTPStatus
 from importlib.util import find_spec
 from typing import Annotated, Any
 
+from anymail.inbound import AnymailInboundMessage
 from anymail.signals import AnymailTrackingEvent, EventType
 from django.http import HttpRequest
 from pydantic import StringConstraints
 
+from waits.channels.email.inbound import parse_mail
 from waits.channels.email.providers import BACKEND_OPTIONS, ProviderConnection
 from workflows.api.problems import HttpError
 from workflows.definition.fields import Key
@@ -56,7 +58,7 @@ class SesConnection(ProviderConnection):
         return backend
 
     def parse(self, request: HttpRequest) -> Sequence[Any]:
-        from anymail.webhooks import amazon_ses
+        from anymail.webhooks.amazon_ses import AmazonSESTrackingWebhookView
 
         envelope = json.loads(request.body)
         if envelope["Type"] == "SubscriptionConfirmation":
@@ -64,14 +66,9 @@ class SesConnection(ProviderConnection):
         if envelope["Type"] != "Notification" or envelope["Message"].startswith(_TOPIC_CHECK):
             return []
         event = json.loads(envelope["Message"])
-        view = amazon_ses.AmazonSESTrackingWebhookView
         if event.get("notificationType") == "Received":
-            view = amazon_ses.AmazonSESInboundWebhookView
-            # For any other action anymail would fetch the mail itself, past the guard.
-            if event["receipt"]["action"]["type"] != "SNS":
-                message = "Give the receipt rule the action that publishes the mail to SNS."
-                raise InvalidError("invalid_webhook", message)
-        reader = view(webhook_secret=self.webhook_login, **_NO_BOTO_SESSION)
+            return [_forwarded(event)]
+        reader = AmazonSESTrackingWebhookView(webhook_secret=self.webhook_login, **_NO_BOTO_SESSION)
         return list(reader.esp_to_anymail_events(event, envelope))
 
     def _confirm(self, topic: str, token: str) -> None:
@@ -91,9 +88,25 @@ class SesConnection(ProviderConnection):
         hard = event.esp_event["bounce"]["bounceType"] == "Permanent"
         return hard, hard
 
+    def is_false_complaint(self, event: AnymailTrackingEvent) -> bool:
+        return bool(event.event_type == EventType.COMPLAINED and event.description == "not-spam")
+
     def machine_flag(self, event: AnymailTrackingEvent) -> str | None:
         details = event.esp_event.get("open") or event.esp_event.get("click") or {}
         return "SES took it for a bot's." if details.get("isBotEvent") == "Likely" else None
+
+
+def _forwarded(event: Any) -> AnymailInboundMessage:
+    receipt = event["receipt"]
+    if receipt["action"]["type"] != "SNS":
+        message = "Give the receipt rule the action that publishes the mail to SNS."
+        raise InvalidError("invalid_webhook", message)
+    content = event["content"].encode(errors="replace")
+    is_encoded = receipt["action"].get("encoding", "").upper() == "BASE64"
+    mail = parse_mail(base64.b64decode(content) if is_encoded else content)
+    mail.envelope_sender = event["mail"].get("source")
+    mail.envelope_recipient = " ".join(receipt["recipients"])
+    return mail
 
 
 @dataclass(frozen=True)
