@@ -35,6 +35,34 @@ def test_no_above_a_quoted_reply_yes_is_no(post, body):
     assert run.output("answer")["action"] == "no"
 
 
+@pytest.mark.parametrize(
+    ("below", "chosen"),
+    [
+        ("-- \nK. Lee\nExample Ltd", True),
+        ("Sent from my iPhone", True),
+        ("Get Outlook for iOS<https://aka.ms/o0ukef>", True),
+        ("Von meinem iPhone gesendet", True),
+        ("Thanks,\nKim", True),
+        ("Best regards\n\nKim Lee\nHead of Buying | +1 202 555 0142", True),
+        ("Kim\n\nSent from my Galaxy", True),
+        ("but not before May", False),
+        ("Not really,\nKim", False),
+        ("Thanks,\nbut on second thoughts no", False),
+        ("Kim says otherwise", False),
+        ("Sent from my desk, but only if it is free", False),
+        ("Kim\n\nPS: only if it is free", False),
+        ("Kim\n\nOn second thoughts, no.", False),
+    ],
+)
+def test_a_signature_is_no_part_of_an_answer_and_anything_else_is(post, below, chosen):
+    run, text = post.ask(), f"Yes!\n\n{below}"
+    reply_to(post, f"{text}\n\n{WROTE} wrote:\n> Reply YES", From=f'"Lee, Kim" <{KIM}>')
+    assert run.steps["answer"] == ("completed" if chosen else "waiting")
+    if chosen:
+        output = run.output("answer")
+        assert (output["action"], output["payload"]["text"]) == ("yes", text)
+
+
 def test_a_reply_of_nothing_but_the_quote_chooses_nothing(post):
     run = post.ask()
     reply_to(post, f"{WROTE} wrote:\n> YES")

@@ -27,8 +27,8 @@ def is_answer(event: Event) -> bool:
 
 
 def reply_text(event: Event) -> str | None:
-    text = _detail(event, "text") if event.name == "replied" else None
-    return text if isinstance(text, str) else None
+    text = _detail(event, "aboveSignature") or _detail(event, "text")
+    return text if event.name == "replied" and isinstance(text, str) else None
 
 
 def machine_reason(event: Event) -> Json:

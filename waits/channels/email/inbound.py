@@ -65,7 +65,9 @@ def read_mail(mail: AnymailInboundMessage, outbox: Outbox) -> list[Report]:
                 ledger.note(job, "auto_reply_ignored", message, reason=reason)
         return []
     text = written_text(mail)
-    payload = {"from": harmless(_from(mail), 254), "subject": _subject(mail)}
+    payload = {"from": harmless(_from(mail), 254), "subject": _decoded(mail, "Subject")}
+    if answer := above_signature(text, _decoded(mail, "From").rpartition("@")[0]):
+        payload["aboveSignature"] = answer
     id = event_id(message, "replied", _header(mail, "Message-ID") or (_header(mail, "Date"), text))
     return [Report(message, reply_event(message, text, id=id, payload=payload))]
 
@@ -76,8 +78,9 @@ def _header(part: Part, name: str) -> str:
     return harmless(" ".join(" ".join(values).split()), _MAX_HEADER_LENGTH)
 
 
-def _subject(mail: Part) -> str:
-    raw = next((str(value) for key, value in mail.raw_items() if key.lower() == "subject"), "")
+def _decoded(mail: Part, name: str) -> str:
+    """Read as free text, which any header is."""
+    raw = next((str(value) for key, value in mail.raw_items() if key.lower() == name.lower()), "")
     return harmless(_BOUNDED.header_fetch_parse("Subject", raw), 300)
 
 
