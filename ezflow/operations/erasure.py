@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from ezflow.operations.mentions import Search, clean_contact, job_tables
 from ezflow.operations.needed_events import NeededEvents
+from ezflow.operations.retention import jobs_at_rest
 from waits.models import Event
 from workflows.engine.chores import BATCH
 from workflows.engine.jobs import delete_job
@@ -55,19 +56,12 @@ class Erasure:
         search = Search(self.address)
         for model, job_id in job_tables().items():
             search.through(model._base_manager.filter(**{f"{job_id}__in": ids}), job_id)
-        for job in Job.objects.filter(id__in=search.found).only("finished_at").order_by("id"):
-            (self.erased.jobs if self._erase(job) else self.erased.unfinished_jobs).append(str(job))
+        at_rest = jobs_at_rest().filter(id__in=search.found).only("id")
+        erased = {job.id for job in at_rest if self._dry_run or _deleted(job)}
+        self.erased.jobs += map(str, sorted(erased))
+        self.erased.unfinished_jobs += map(str, sorted(search.found - erased))
         self.erased.unreadable_jobs += map(str, sorted(search.unreadable - search.found))
         return ids[-1] if ids else 0
-
-    def _erase(self, job: Job) -> bool:
-        if self._dry_run:
-            return job.finished_at is not None
-        try:
-            delete_job(job)
-        except ConflictError:
-            return False
-        return True
 
     def _events(self, after: int, needed: NeededEvents) -> int | None:
         ids = _page(Event.objects.filter(**self._scope, job=None, id__gt=after))
@@ -79,6 +73,14 @@ class Erasure:
         self.erased.events += len(needless)
         self.erased.events_kept += len((search.found | search.unreadable) - needless)
         return ids[-1] if ids else None
+
+
+def _deleted(job: Job) -> bool:
+    try:
+        delete_job(job)
+    except ConflictError:
+        return False
+    return True
 
 
 def _page(rows: QuerySet[Job] | QuerySet[Event]) -> list[Any]:

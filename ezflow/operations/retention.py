@@ -83,13 +83,18 @@ class _Pruning:
 
 def _expired_jobs() -> QuerySet[Job]:
     cutoff = timezone.now() - timedelta(days=settings.EZFLOW_KEEP_JOBS_DAYS)
+    return jobs_at_rest().filter(finished_at__lt=cutoff)
+
+
+def jobs_at_rest() -> QuerySet[Job]:
+    """Finished, with nothing running and nothing owed."""
     own = {"job": OuterRef("id")}
     return Job.objects.filter(
         ~Exists(Effect.objects.filter(**own)),
         ~Exists(Event.objects.filter(**own, due_at__isnull=False)),
         ~Exists(CleanUp.objects.filter(**own, due_at__isnull=False)),
         ~Exists(CleanUp.objects.filter(**own, run__isnull=False, run__finished_at=None)),
-        finished_at__lt=cutoff,
+        finished_at__isnull=False,
     )
 
 

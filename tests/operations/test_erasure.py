@@ -10,6 +10,7 @@ from tests.support.api import refusal
 from tests.support.mail import mails
 from tests.support.world import World
 from waits.models import Event
+from workflows.catalog import disable_workflow
 from workflows.engine.jobs import cancel_job
 from workflows.models import Job
 
@@ -98,6 +99,15 @@ def test_only_that_persons_finished_jobs_go_and_an_unsubscribe_keeps_holding(wor
     assert (listed["events"], Event.objects.filter(name="signed_up").count()) == (1, 0)
     assert (mails(ANN), unfinished.status) == ([], "WAITING")
     assert order().error["code"] == "suppressed"
+
+
+def test_a_job_whose_clean_up_cannot_start_yet_is_kept(world):
+    undo = world.save("slug: undo\nnodes: [{id: nap, type: DELAY, duration: PT1H}]")
+    run = world.start("onAbort: undo\nnodes: [{id: a, type: DELAY, duration: P1D}]", {"to": ANN})
+    disable_workflow(undo)
+    cancel_job(run.job)
+    world.work()
+    assert erase(world)["unfinishedJobs"] == [str(run.id)]
 
 
 def test_an_event_that_an_unfinished_job_could_use_is_kept_and_counted(world, ezflow):

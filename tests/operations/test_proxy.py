@@ -8,8 +8,8 @@ from urllib.parse import urldefrag, urlsplit
 from ezflow.datadir import new_keys
 from tests.support.http import HttpServer
 
-# Pages that differ only in such an id are alike.
-ID = re.compile(r"[0-9a-f-]{36}|\d+")
+# Pages that differ only in an id or a workflow's slug are alike.
+ID = re.compile(r"[0-9a-f-]{36}|\d+|(?<=/workflows/)(?!new/)[\w-]+")
 
 
 def forward_to(port):
@@ -45,7 +45,7 @@ def visit_every_kind_of_page(page, base_url, *paths):
             policy = page.goto(url).headers["content-security-policy"]
             assert "default-src 'none'" in policy, url
             assert "unsafe" not in policy or "sandbox" in policy, url
-            pending += page.locator("a[href]").evaluate_all("all => all.map(a => a.href)")
+            pending += page.evaluate("[...document.links].map(link => link.href)")
     return seen
 
 
