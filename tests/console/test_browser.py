@@ -10,6 +10,8 @@ from workflows.workspaces.members import add_member
 MARKUP = "<img src=x onerror=alert(1)>"
 # Any inline script or style, or a file from another host, is then an error in the console.
 POLICY = {"content-security-policy": "default-src 'self'"}
+# On a busy machine the page refreshes less often.
+REFRESHED = {"timeout": 30_000}
 
 
 @pytest.fixture
@@ -59,11 +61,11 @@ def test_an_operator_finds_order_1042_sees_why_it_waits_and_fixes_it(world, cons
     place = step.bounding_box()["y"]
 
     world.work()
-    expect(console.get_by_text("Mail sent to lee@example.com")).to_be_visible()
+    expect(console.get_by_text("Mail sent to lee@example.com")).to_be_visible(**REFRESHED)
     assert step.bounding_box()["y"] == pytest.approx(place, abs=2)
     links_for("lee@example.com")[0].press(comment="Fine")
     world.work()
-    expect(why).to_contain_text("Completed")
+    expect(why).to_contain_text("Completed", **REFRESHED)
     expect(console.locator(".node.is-completed .name")).to_have_text(["large", "approval", "pay"])
     expect(step).to_be_focused()
     expect(console.get_by_text('"result": true')).to_be_visible()

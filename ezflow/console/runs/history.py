@@ -40,6 +40,7 @@ _WORDING = {
     "slack_post_failed": ("failed", "A post to Slack failed: {message}"),
     "slack_update_failed": ("waiting", "The Slack message could not be updated: {message}"),
     "vote_refused": ("waiting", "A click on “{decision}”{by} was refused: {reason}."),
+    "auto_reply_ignored": ("waiting", "An automatic reply was ignored: {reason}"),
     "callback_received": ("completed", "The callback was answered{by}."),
 }
 

@@ -29,7 +29,8 @@
       const began = performance.now();
       // A server that is restarting is asked again.
       if (!(await refresh(live).catch(() => true))) live.removeAttribute("data-unfinished");
-      pause = Math.max(SOONEST, 10 * (performance.now() - began));
+      // A slow server is asked less often.
+      pause = Math.max(SOONEST, 4 * (performance.now() - began));
     }
   }
 
