@@ -1,13 +1,15 @@
 """Finding Jobs among millions: filters, one search box, and pages that count nothing."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -71,13 +73,25 @@ def find_jobs(wanted: JobFilter, limit: int) -> Found:
     jobs, text = _filtered(wanted), wanted.cleaned_data["q"]
     # A query for each way to match: joined by OR, they could use no index.
     ways = _exact_matches(wanted.workspace, text) if text else [Q()]
-    places = {place for way in ways for place in _places(jobs.filter(way), limit + 1)}
+    with _favouring_indexes():
+        places = {place for way in ways for place in _places(jobs.filter(way), limit + 1)}
     near = bool(text) and not places
     if near:
         places = _places(_near_matches(wanted.workspace, jobs, text), limit + 1)
     ids = [id for _, id in sorted(places, reverse=True)]
     rows = listed_jobs(wanted.workspace).filter(id__in=ids[:limit]).order_by("-created_at", "-id")
     return Found(list(rows), len(ids) > limit, near)
+
+
+@contextmanager
+def _favouring_indexes() -> Iterator[None]:
+    """By default PostgreSQL reads the whole table for a rare status, not the far smaller index."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL random_page_cost = 1.1")
+        yield
 
 
 def _places(jobs: QuerySet[Job], limit: int) -> set[tuple[datetime, UUID]]:
