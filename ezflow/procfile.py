@@ -3,6 +3,7 @@
 Further arguments go to that program.
 """
 
+import gc
 import io
 import os
 import sys
@@ -21,6 +22,10 @@ def run(name: str, arguments: list[str]) -> None:
     environment.parse(os.environ, required=("DATABASE_URL", "REDIS_URL"))
     django.setup()
     call_command("check", stdout=io.StringIO())
+    # What start-up built lives for ever. Searching it for garbage stalls a process for 0.1 s,
+    # and makes gunicorn's children copy its pages.
+    gc.freeze()
+    gc.set_threshold(10_000)
     PROCESSES[name](arguments)
 
 

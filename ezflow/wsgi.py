@@ -1,13 +1,36 @@
+import re
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
 from django.core.wsgi import get_wsgi_application
 from django.utils.http import parse_header_parameters
 
 import ezflow.celery  # noqa: F401 (chooses the settings, and the broker that nudges go to)
 
-_django = get_wsgi_application()
+_API = re.compile(r"/api/v1/(?!docs)")
+_API_MIDDLEWARE = [
+    "ezflow.https.presume_https",
+    "django.middleware.security.SecurityMiddleware",
+    "ezflow.logs.access_log",
+    "django.middleware.common.CommonMiddleware",
+]
+
+
+class _ApiHandler(WSGIHandler):
+    """A call with an API key needs no session, login or page header, which cost a sixth of it."""
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        # Django reads the list from this setting, and from nowhere else.
+        for_pages, settings.MIDDLEWARE = settings.MIDDLEWARE, _API_MIDDLEWARE
+        try:
+            super().load_middleware(is_async)
+        finally:
+            settings.MIDDLEWARE = for_pages
+
+
+_pages, _api = get_wsgi_application(), _ApiHandler()
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -21,4 +44,4 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
     prefix = settings.FORCE_SCRIPT_NAME
     if prefix and f"{environ['PATH_INFO']}/".startswith(f"{prefix}/"):
         environ["PATH_INFO"] = environ["PATH_INFO"].removeprefix(prefix)
-    return _django(environ, start_response)
+    return (_api if _API.match(environ["PATH_INFO"]) else _pages)(environ, start_response)

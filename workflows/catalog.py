@@ -12,11 +12,11 @@ from workflows.definition.values import Json, is_plain_text, to_json
 from workflows.definition.wording import suggestion
 from workflows.engine.nudges import DISABLED, nudge
 from workflows.errors import ConflictError, InvalidError, NotFoundError
+from workflows.lookups import Lookup
 from workflows.models import Workflow, WorkflowVersion
 from workflows.workspaces.models import Workspace
 
-# Written out, since every start runs it and the ORM takes longer to build it than to run it.
-_BY_SLUG = f"SELECT * FROM {Workflow._meta.db_table} WHERE workspace_id = %s AND slug = %s"
+_BY_SLUG = Lookup(Workflow, "WHERE workspace_id = %s AND slug = %s")
 
 
 class Saved(NamedTuple):
@@ -28,10 +28,10 @@ class Saved(NamedTuple):
 
 
 def get_workflow(workspace: Workspace, slug: str) -> Workflow:
-    if is_plain_text(slug):
-        for workflow in Workflow.objects.raw(_BY_SLUG, [workspace.id, slug]):
-            workflow.workspace = workspace
-            return workflow
+    if is_plain_text(slug) and (found := _BY_SLUG.first(workspace.id, slug)):
+        workflow, _ = found
+        workflow.workspace = workspace
+        return workflow
     raise NotFoundError("workflow_not_found", f"There is no workflow {slug[:80]!r}.")
 
 

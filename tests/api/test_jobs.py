@@ -45,14 +45,6 @@ def test_a_job_is_started_watched_and_hurried_to_its_end(api, saved):
     assert history[-1]["kind"] == "job_completed"
 
 
-def test_a_start_reads_the_key_and_the_workflow_and_writes_one_row(
-    api, saved, transactional_db, django_assert_num_queries
-):
-    api.post(START)
-    with django_assert_num_queries(3):
-        assert api.post(START, {"input": {"amount": 1}}).status_code == 201
-
-
 def test_an_idempotency_key_is_the_same_quoted_or_bare(api, test_mode, saved):
     def start(client, key, amount=1):
         return client.post(START, {"input": {"amount": amount}}, headers={"Idempotency-Key": key})

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 
 from tests.events.flows import flow, loop, paid, wait
+from tests.support.queries import queries
 from waits.events import looks
 from waits.events.inbox import NewEvent, receive
 from waits.models import CommWaitPool, Event, Sighting
@@ -25,12 +25,6 @@ def start_all(world, keys, *, work=True):
         world.work()
 
 
-def queries(work):
-    with CaptureQueriesContext(connection) as captured:
-        work()
-    return [query["sql"] for query in captured if "SAVEPOINT" not in query["sql"]]
-
-
 def answered():
     return CommWaitPool.objects.filter(outcome="answered").count()
 
@@ -38,14 +32,6 @@ def answered():
 def test_posting_takes_a_query_for_the_key_one_for_repeats_and_the_insert(world, post):
     assert len(queries(lambda: post(paid(), work=False))) <= 2
     assert len(queries(lambda: post(*(paid(id=n) for n in range(50)), work=False))) <= 3
-
-
-@pytest.mark.parametrize("count", [1, 99])
-def test_a_batch_of_events_is_matched_in_a_fixed_number_of_queries(world, post, count):
-    start_all(world, range(count))
-    post(*(paid(key=key) for key in range(count)), work=False)
-    assert len(queries(looks.offer_events)) == 13
-    assert answered() == count
 
 
 def test_an_event_with_many_waits_goes_in_batches_and_lets_others_by(world, post, monkeypatch):

@@ -166,9 +166,9 @@ def _without_repeats(
     fresh: dict[UUID, tuple[int, NewEvent]] = {}
     for position, event in enumerate(events):
         fresh.setdefault(digest(*scope, event.id) if event.id else new_id(), (position, event))
-    named = [key for key, (_, event) in fresh.items() if event.id]
-    for key in Event.objects.filter(key__in=named).values_list("key", flat=True):
-        del fresh[key]
+    if named := [key for key, (_, event) in fresh.items() if event.id]:
+        for key in Event.objects.filter(key__in=named).values_list("key", flat=True):
+            del fresh[key]
     return fresh
 
 

@@ -129,8 +129,10 @@ def claim(limit: int, shares: Shares | None = None) -> list[Attempt]:
         fresh = [effect.id for effect in effects if not effect.claim]
         lapsed = [effect.id for effect in effects if effect.claim]
         lease = {"claim": token, "due_at": now + LEASE}
-        Effect.objects.filter(id__in=fresh).update(**lease, attempt=F("attempt") + 1)
-        Effect.objects.filter(id__in=lapsed).update(**lease)
+        if fresh:
+            Effect.objects.filter(id__in=fresh).update(**lease, attempt=F("attempt") + 1)
+        if lapsed:
+            Effect.objects.filter(id__in=lapsed).update(**lease)
     attempts = [Attempt(effect) for effect in effects]
     for attempt in attempts:
         if attempt.effect.claim:

@@ -14,8 +14,7 @@ _STATE = ResumeWorkflowSnapshot._meta.get_field("sealed_state")
 
 def load_states(jobs: Collection[Job]) -> dict[UUID, State]:
     """By Job id. A Job that has had no turn has none."""
-    begun = [job.id for job in jobs if job.status != Job.Status.QUEUED]
-    rows = ResumeWorkflowSnapshot.objects.filter(job_id__in=begun)
+    rows = ResumeWorkflowSnapshot.objects.filter(job_id__in=[job.id for job in jobs])
     return {
         job_id: State.load(_STATE.read(sealed, job_id))
         for job_id, sealed in rows.values_list("job_id", "sealed_state")

@@ -56,7 +56,8 @@ def work_on_batch(jobs: QuerySet[Job], work: Callable[[Ledger], None]) -> list[i
     try:
         with locking(jobs[:BATCH], skip_locked=True) as ledger:
             taken = {job.id: job.workspace_id for job in ledger.jobs.values()}
-            work(ledger)
+            if taken:
+                work(ledger)
     except Exception:
         if not taken:
             raise
@@ -91,13 +92,15 @@ def _turn(ledger: Ledger) -> set[UUID]:
     cancel_requested(ledger)
     wait_store().before_turn(ledger, [job for job in ledger.jobs.values() if job.is_live])
     jobs = [job for job in ledger.jobs.values() if job.is_live]
-    states, settled, starts = load_states(jobs), _settled(jobs), Starts(ledger.jobs)
+    begun = [job for job in jobs if job.status != Job.Status.QUEUED]
+    states, settled = (load_states(begun), _settled(begun)) if begun else ({}, {})
+    starts = Starts(ledger.jobs)
     ends = time.monotonic() + _SECONDS_A_BATCH
     moved: list[tuple[Job, State, Writes]] = []
     for job in jobs:
         state = states.get(job.id) or _begin(ledger, job)
-        reader = JobReader(job, starts)
-        writes = advance(job.definition, state, settled[job.id], reader, ledger.now, _allowance())
+        reader, news = JobReader(job, starts), settled.get(job.id, ())
+        writes = advance(job.definition, state, news, reader, ledger.now, _allowance())
         moved.append((job, state, writes))
         if time.monotonic() > ends:
             break
@@ -106,8 +109,8 @@ def _turn(ledger: Ledger) -> set[UUID]:
 
 
 def _settled(jobs: Collection[Job]) -> dict[UUID, list[StepRecord]]:
-    begun = [job.id for job in jobs if job.status != Job.Status.QUEUED]
-    steps = Step.objects.filter(job_id__in=begun, pending=True).defer("sealed_input")
+    steps = Step.objects.filter(job_id__in=[job.id for job in jobs], pending=True)
+    steps = steps.defer("sealed_input")
     records = defaultdict(list)
     for step in sorted(steps, key=lambda step: (step.finished_at, step.position)):
         records[step.job_id].append(record_of(step))
@@ -127,8 +130,8 @@ def _allowance() -> Callable[[], bool]:
 
 
 def _write(ledger: Ledger, moved: list[tuple[Job, State, Writes]]) -> None:
-    taken_in = [step_id for _, _, writes in moved for step_id in writes.taken_in]
-    Step.objects.filter(id__in=taken_in).update(pending=False)
+    if taken_in := [step_id for _, _, writes in moved for step_id in writes.taken_in]:
+        Step.objects.filter(id__in=taken_in).update(pending=False)
     # A step's row is there already when a retry runs it again.
     insert_rows(
         [ledger.step_row(job, step) for job, _, writes in moved for step in writes.begun.values()],

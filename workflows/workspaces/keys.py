@@ -7,14 +7,15 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from workflows.errors import InvalidError, NotFoundError
+from workflows.lookups import Lookup
 from workflows.workspaces.models import ApiKey, Mode, Workspace
 
 PREFIX_LENGTH = len("ez_live_") + 8
-# Written out, since every call runs it and the ORM takes longer to build it than to run it.
-_BY_DIGEST = (
-    f"SELECT w.*, k.mode AS key_mode FROM {Workspace._meta.db_table} w"
-    f" JOIN {ApiKey._meta.db_table} k ON k.workspace_id = w.id"
-    " WHERE k.digest = %s AND k.revoked_at IS NULL"
+_BY_DIGEST = Lookup(
+    Workspace,
+    f"JOIN {ApiKey._meta.db_table} k ON k.workspace_id = found.id"
+    " WHERE k.digest = %s AND k.revoked_at IS NULL",
+    also="k.mode",
 )
 
 
@@ -52,9 +53,8 @@ def revoke_key(workspace: Workspace, key_or_prefix: str) -> ApiKey:
 
 def authenticate(key: str) -> Caller | None:
     """None if the key is unknown or revoked."""
-    for workspace in Workspace.objects.raw(_BY_DIGEST, [_digest(key)]):
-        return Caller(workspace, vars(workspace)["key_mode"], key[:PREFIX_LENGTH])
-    return None
+    found = _BY_DIGEST.first(_digest(key))
+    return Caller(*found, key[:PREFIX_LENGTH]) if found else None
 
 
 def _digest(key: str) -> str:

@@ -1,0 +1,100 @@
+"""The queries of step, wait for an event, step: how many, and that each has an index."""
+
+import pytest
+from django.db import connection
+
+from tests.support.queries import queries
+from workflows.engine import turns
+from workflows.engine.chores import chores
+from workflows.engine.sweep import sweep
+from workflows.models import Job
+
+FLOW = """
+nodes:
+  - {id: before, type: CALL, name: "{{ input.order }}"}
+  - {id: wait, type: WAIT_FOR_EVENT, event: paid, correlationId: "{{ input.order }}", timeout: P1D, onTimeout: fail}
+  - {id: nap, type: DELAY, duration: PT1H}
+edges: [{from: before, to: wait}, {from: wait, to: nap}]
+"""  # noqa: E501
+# These have a row for each workspace, workflow or process, not for each Job.
+SMALL_TABLES = ("_workspace", "_apikey", "_workflow", "_workflowversion", "_heartbeat")
+
+
+@pytest.fixture
+def life(world, partner, monkeypatch):
+    """Takes `count` Jobs from start to end, and returns the queries of each stage."""
+    monkeypatch.setattr(turns, "_SECONDS_A_BATCH", 600)
+    world.save(FLOW)
+
+    def live(count, name):
+        orders = [f"{name}-{number}" for number in range(count)]
+        starts = [{"input": {"order": order}} for order in orders]
+        events = [{"event": "paid", "correlationId": order} for order in orders]
+        for body in starts[1:]:
+            world.api.post("workflows/flow/jobs", body)
+        stages = {
+            "start": lambda: world.api.post("workflows/flow/jobs", starts[0]),
+            "first turn": chores["ezflow.turns"].work,
+            "effect": chores["ezflow.effects"].work,
+            "turn that pauses": chores["ezflow.turns"].work,
+            "look for early events": chores["ezflow.listeners"].work,
+            "post events": lambda: world.api.post("events", events),
+            "match events": chores["ezflow.events"].work,
+            "turn that resumes": chores["ezflow.turns"].work,
+            "an hour passes": lambda: world.skip(hours=1, work=False),
+            "deadline": chores["ezflow.deadlines"].work,
+            "last turn": chores["ezflow.turns"].work,
+            "sweep": sweep,
+        }
+        ran = {stage: queries(work) for stage, work in stages.items()}
+        assert not Job.objects.exclude(status="COMPLETED").exists()
+        return ran
+
+    live(1, "fills the caches")
+    return live
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_batch_takes_as_many_queries_as_one_job(life, count):
+    assert {stage: len(ran) for stage, ran in life(count, "order").items()} == {
+        "start": 3,
+        "first turn": 8,
+        "effect": 7,
+        "turn that pauses": 12,
+        "look for early events": 6,
+        "post events": 2,
+        "match events": 13,
+        "turn that resumes": 10,
+        "an hour passes": 0,
+        "deadline": 7,
+        "last turn": 8,
+        "sweep": 9,
+    }
+
+
+@pytest.mark.postgres
+def test_every_recurring_query_has_an_index_that_narrows_it(life):
+    statements = [sql for ran in life(3, "order").values() for sql in ran]
+    with connection.cursor() as cursor:
+        # On tables this small any plan is cheap, so leave only those that a large one would get.
+        for plan in ("seqscan", "hashjoin", "mergejoin", "bitmapscan"):
+            cursor.execute(f"SET LOCAL enable_{plan} = off")
+        scans = []
+        for sql in statements:
+            cursor.execute(f"EXPLAIN (FORMAT JSON) {sql}")
+            scans += [(sql, scan) for scan in scans_in(cursor.fetchone()[0][0]["Plan"])]
+    unbounded = [
+        (sql, scan.get("Index Name"))
+        for sql, scan in scans
+        if not ("Index Cond" in scan or scan.get("Index Name", "").endswith("_due"))
+    ]
+    assert len(scans) > 40
+    assert unbounded == []
+
+
+def scans_in(node):
+    table = node.get("Relation Name")
+    if table and "Scan" in node["Node Type"] and not table.endswith(SMALL_TABLES):
+        yield node
+    for child in node.get("Plans", ()):
+        yield from scans_in(child)
