@@ -1,5 +1,6 @@
 import html
 import re
+from email.headerregistry import HeaderRegistry
 
 import pytest
 from django.test import Client
@@ -63,3 +64,13 @@ class Post:
 @pytest.fixture
 def post(world, smtp_server, allow_loopback):
     return Post(world, smtp_server)
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The length of each header that Python's quadratic parser is given."""
+    lengths, parse = [], HeaderRegistry.__call__
+    monkeypatch.setattr(
+        HeaderRegistry, "__call__", lambda *call: lengths.append(len(call[2])) or parse(*call)
+    )
+    return lengths

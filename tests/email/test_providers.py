@@ -4,7 +4,6 @@ import email
 import json
 import re
 from dataclasses import replace
-from email.headerregistry import HeaderRegistry
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -19,16 +18,6 @@ from tests.support.http import reply
 from waits.channels.email import ses
 
 BUTTONS = [{"label": "Yes", "action": "yes"}]
-
-
-@pytest.fixture
-def parsed(monkeypatch):
-    """The length of each header that Python's quadratic parser is given."""
-    lengths, parse = [], HeaderRegistry.__call__
-    monkeypatch.setattr(
-        HeaderRegistry, "__call__", lambda *call: lengths.append(len(call[2])) or parse(*call)
-    )
-    return lengths
 
 
 class MailContract(ProviderContract):

@@ -128,6 +128,17 @@ def test_a_reply_is_read_whatever_its_charset_and_headers(post, charset, body, t
     assert run.output("w")["payload"]["text"] == text
 
 
+def test_attachments_are_passed_over_without_parsing_their_parameters(post, parsed):
+    run = post.send("replied")
+    mail = answer("Schön", to=post.last.message["Reply-To"])
+    mail.add_attachment("Not this", filename="name" * 50, params={"a": "b" * 200})
+    mail.get_payload().reverse()
+    raw = mail.as_bytes()
+    parsed.clear()
+    post.hand_in(raw)
+    assert (run.output("w")["payload"]["text"], max(parsed) < 100) == ("Schön", True)
+
+
 def test_a_long_line_above_a_quote_is_kept_whole(post):
     run = post.send("replied")
     line = "2027/1/4" + " <@" * 3000

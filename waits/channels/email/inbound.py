@@ -31,7 +31,13 @@ _DAEMON = re.compile(r"(mailer-daemon|postmaster)(@|$)", re.IGNORECASE)
 class _BoundedPolicy(EmailPolicy):
     def header_fetch_parse(self, name: str, value: str) -> Any:
         """Parsing a header is quadratic in its length."""
-        return super().header_fetch_parse(name, value[:_MAX_PARSED_LENGTH])
+        value = value[:_MAX_PARSED_LENGTH]
+        # These two are read for every part. One serves unparsed, the other without its parameters.
+        if name.lower() == "content-type":
+            return value
+        if name.lower() == "content-disposition":
+            value = value.partition(";")[0]
+        return super().header_fetch_parse(name, value)
 
 
 _BOUNDED = _BoundedPolicy()
