@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import version
 
 import django
+from django.conf import settings
 from django.core.management import (
     CommandError,
     ManagementUtility,
@@ -12,7 +13,7 @@ from django.core.management import (
     load_command_class,
 )
 
-from ezflow import management, procfile
+from ezflow import management, procfile, variables
 from ezflow.management.base import plain_errors, require_schema
 
 # These run on base_settings: they need no database, and create no data directory.
@@ -69,7 +70,18 @@ def _dispatch(command: str, arguments: list[str], wants_help: bool) -> None:
         if command == "createsuperuser" and not wants_help:  # It is often the very first command.
             django.setup()
             require_schema()
+        if command in ("validate", "schema"):
+            _name_step_modules()
         ManagementUtility(["ezflow", command, *arguments]).execute()
+
+
+def _name_step_modules() -> None:
+    """base_settings reads no variables, and these modules may register node kinds."""
+    if settings.SETTINGS_MODULE == "ezflow.base_settings":
+        try:
+            settings.EZFLOW_STEP_MODULES = variables.modules(os.getenv("EZFLOW_STEP_MODULES", ""))
+        except ValueError as error:
+            raise CommandError(f"EZFLOW_STEP_MODULES {error}.") from None
 
 
 def _overview() -> str:

@@ -21,7 +21,7 @@ _KINDS = {
 _ORIGIN = re.compile(r"https?://[^/{?]+(?=[/?]|\Z)")
 
 
-def connect(workspace: Workspace, name: str, kind: str, base_url: str | None) -> None:
+def connect(workspace: Workspace, name: str, kind: str, base_url: str | None, given: Json) -> None:
     for mode in Mode.values:
         settings = {
             "http": {"baseUrl": base_url or "https://partner.invalid"},
@@ -29,9 +29,9 @@ def connect(workspace: Workspace, name: str, kind: str, base_url: str | None) ->
             "slack": slack_settings(mode, name),
             "whatsapp": whatsapp_settings(mode, name),
         }
-        if kind not in settings:
-            raise ValueError(f"The kind of a connection is one of {', '.join(settings)}.")
-        save_connection(workspace, mode, name, kind, settings[kind])
+        if given is None and kind not in settings:
+            raise ValueError(f"Give settings=, or one of the kinds {', '.join(settings)}.")
+        save_connection(workspace, mode, name, kind, settings[kind] if given is None else given)
 
 
 def connections_named(definition: Definition) -> Iterator[tuple[str, str, str | None]]:

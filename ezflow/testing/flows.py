@@ -20,6 +20,7 @@ from ezflow import calls
 from ezflow.datadir import new_keys
 from ezflow.management.definitions import check_file, check_source, in_saving_order
 from ezflow.testing import chats, connecting
+from ezflow.testing.answers import call_webhook
 from ezflow.testing.mail import Mail
 from ezflow.testing.outside import Answer, Outside, Request, matches
 from ezflow.testing.runs import Run
@@ -34,6 +35,7 @@ from workflows.engine.retrying import retry_job
 from workflows.models import Job
 from workflows.outbound import guard
 from workflows.workspaces import recipients
+from workflows.workspaces.connections import get_connection
 from workflows.workspaces.domains import trust_domain
 from workflows.workspaces.models import MAX_BUDGET, Connection, Workspace
 from workflows.workspaces.tenants import create_workspace
@@ -113,9 +115,11 @@ class Flows:
             nodes = connecting.written_nodes(definition.document)
             self._steps_called |= {node["step"] for node in nodes if node["type"] == "PYTHON"}
 
-    def connect(self, name: str, kind: str, *, base_url: str | None = None) -> None:
-        """For a connection whose name or base URL `load` can't tell from the definition."""
-        connecting.connect(self.workspace, name, kind, base_url)
+    def connect(
+        self, name: str, kind: str, *, base_url: str | None = None, settings: Json = None
+    ) -> None:
+        """For a connection that `load` can't tell from the definition."""
+        connecting.connect(self.workspace, name, kind, base_url, settings)
 
     def stub(self, step: str, result: object = None) -> list[dict[str, Json]]:
         """Replace a Python step with a value, an exception or a function. Gives its calls' args."""
@@ -160,6 +164,12 @@ class Flows:
         """Takes the options of `ezflow.emit`."""
         calls.emit(event, workspace=self.workspace.slug, **options)
         self.work()
+
+    def webhook(self, connection: str, body: str, headers: dict[str, str]) -> None:
+        """POST to the live connection's `webhookUrl`, as its provider would."""
+        __tracebackhide__ = True
+        found = get_connection(self.workspace.id, "live", connection)
+        call_webhook(found, body, headers.get("Content-Type", "application/json"), headers)
 
     def cancel(self, run: Run) -> None:
         calls.cancel(run.job)

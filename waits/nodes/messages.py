@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 from uuid import UUID
 
 from workflows.definition.graph import Definition
@@ -12,7 +12,8 @@ from workflows.definition.node import Node, StepRun
 from workflows.definition.outcomes import ERROR, TIMEOUT
 from workflows.definition.wording import quoted
 
-COMMUNICATION_TYPES = ("email", "whatsapp")
+# Those of the subclasses of `MessageNode`.
+COMMUNICATION_TYPES: set[str] = set()
 
 # Each stage on the way to an answer, and the stages that it proves.
 PROGRESS = {
@@ -46,6 +47,10 @@ class MessageNode(Node):
     communication_type: ClassVar[str]
 
     outputs = ("correlationId",)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        COMMUNICATION_TYPES.add(cls.communication_type)
 
 
 def messages_upstream(
