@@ -10,7 +10,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=wo
 # The markers of the tests that run on PostgreSQL. CI widens this to the whole suite.
 ON_POSTGRES ?= postgres
 
-.PHONY: demo test lint bench chaos chaos-mutants chaos-redis
+.PHONY: demo test lint docs upgrade-fixture bench chaos chaos-mutants chaos-redis
 
 demo: $(VENV)/.runtime
 	$(BIN)/ezflow demo --port $(PORT)
@@ -25,6 +25,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m tools.reference
+
+upgrade-fixture: $(VENV)/.dev
+	$(BIN)/python -m tests.upgrade.write
 
 bench: $(VENV)/.dev $(VENV)/dbos/.installed
 	$(BIN)/python -m benchmarks.compare $(VENV)/dbos
