@@ -22,6 +22,7 @@ _ONE_FORM = "A form has one set of values, so it needs a quorum of 1."
 
 class MailEscalation(Escalation):
     to: Addresses
+    """Whom to ask as well."""
 
 
 @register_node("WAIT_FOR_APPROVAL")
@@ -29,11 +30,17 @@ class WaitForApproval(ApprovalNode, AskingNode):
     """Mails each approver a link to approve and one to reject."""
 
     approvers: Addresses
+    """Each gets their own mail. An address listed twice is asked once."""
     exclude: Templated[Annotated[ListOf[Templated[Address]], Field(max_length=MAX_EXCLUDED)]] = []
+    """Who may not decide, such as the requester."""
     escalate: MailEscalation | None = None
+    """Asks more people if it is still open after a while."""
     details: TemplatedJson = None
+    """More to show on the page: labels with their values, or long text."""
     fields: FormFields = []
+    """A form for the approver to fill in. It needs a quorum of 1, and adds the output `fields`."""
     require_login: Templated[bool] = False
+    """A link then works only for the member whom it was sent to, logged in."""
 
     mode = "approval"
     outputs = (

@@ -59,17 +59,25 @@ People: TypeAlias = Templated[
 
 class Escalation(Schema):
     after: Later
+    """Counted from the start of the wait."""
     to: People
+    """Whom to ask as well: Slack user ids or addresses."""
 
 
 class ApprovalNode(AnswerWait):
     """Its `Pause.data` must include what `rules` gives, and its wait kind is a `VotingWait`."""
 
     approvers: People | None = None
+    """User ids or addresses. By default, anyone of the app's Slack team who is in the channel."""
     quorum: Templated[Annotated[Integer, Field(ge=1, le=MAX_RECIPIENTS)]] = 1
+    """How many different people must approve. One rejection ends it. Giving it adds the output
+    `decisions`."""
     exclude: Templated[Annotated[ListOf[_Someone], Field(max_length=MAX_EXCLUDED)]] = []
+    """Who may not decide, such as the requester."""
     reminders: Templated[Annotated[ListOf[Later], Field(max_length=MAX_REMINDERS)]] = []
+    """When to ask again those who haven't answered, counted from the start of the wait."""
     escalate: Escalation | None = None
+    """Asks more people if it is still open after a while."""
 
     # `told_by` names the kind's own outputs.
     rejected: ClassVar[Route] = REJECTED

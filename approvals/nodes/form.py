@@ -33,16 +33,25 @@ _Options: TypeAlias = Annotated[ListOf[Templated[Key]], Field(min_length=1, max_
 
 
 class FormField(Schema):
-    """For text, `min` and `max` bound its length."""
+    """A value that the approver is asked for."""
 
     name: Identifier
+    """Its key in the output. Anything but `comment`, `decision`, `fields` and
+    `csrfmiddlewaretoken`."""
     label: Templated[Key] | None = None
+    """By default, made from the name."""
     type: Literal["text", "number", "boolean", "select"] = "text"
+    """A `text` is one line of up to 1,000 characters."""
     required: Templated[bool] = False
+    """It can't be left blank, and the request can't be approved in bulk."""
     default: TemplatedJson = None
+    """Filled in on the page, and used when a POST leaves the field out."""
     options: Templated[_Options] | None = None
+    """For a `select`. The value is text."""
     min: Templated[Number] | None = None
+    """The least number, or length of text."""
     max: Templated[Number] | None = None
+    """The greatest number, or length of text."""
 
     @property
     def title(self) -> str:

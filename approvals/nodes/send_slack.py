@@ -31,9 +31,13 @@ class SendSlack(Node):
     """Posts a message in a Slack channel."""
 
     connection: Templated[ConnectionName]
+    """A `slack` connection."""
     channel: Templated[Key]
+    """An id, or a name in quotes: `"#ops"`."""
     message: SlackMessage
+    """Slack's markup, up to 2,000 characters. Data in it stays text."""
     retry: Retry | None = None
+    """By default 5 attempts."""
 
     outputs = ("ts",)
 

@@ -33,11 +33,18 @@ class SlackApproval(ApprovalNode):
     """Posts a question in a Slack channel, with buttons to approve and to reject."""
 
     connection: Templated[ConnectionName]
+    """A `slack` connection."""
     channel: Templated[Key]
+    """An id, or a name in quotes: `"#approvals"`."""
     message: SlackMessage
+    """Slack's markup, up to 2,000 characters. Data in it stays text."""
     timeout_minutes: Templated[Annotated[Integer, Field(ge=1, le=_MOST_MINUTES)]]
+    """How long it waits."""
     on_timeout: Literal["branch", "fail", "continue"] = "branch"  # type: ignore[assignment]
+    """`branch` follows the `timeout` edges, or with none a rejection's. `continue` says that the
+    latter is meant. `fail` fails the step with `wait_timeout`."""
     retry: Retry | None = None
+    """For the post. By default up to 12 attempts, within the first half of the wait."""
 
     outputs = tuple(_TIMED_OUT)
     rejected = replace(REJECTED, told_by=frozenset({"approved", "status"}))

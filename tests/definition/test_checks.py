@@ -176,6 +176,7 @@ def _with_each_part_replaced(value, junk):
 
 def test_the_json_schema_takes_what_people_type_and_finds_typos():
     Draft202012Validator.check_schema(schema := json_schema())
+    assert schema["$defs"]["Retry"]["properties"]["attempts"]["anyOf"][0]["maximum"] == 100
     is_valid = Draft202012Validator(schema).is_valid
     asks = [
         node("a", "ASK", approvers="a@b.co", quorum="2", message=5, timeout="p2d"),

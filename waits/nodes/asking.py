@@ -26,8 +26,11 @@ Message: TypeAlias = Templated[Annotated[Text, Field(max_length=MAX_MESSAGE_LENG
 
 class AskingNode(AnswerWait):
     message: Message = ""
+    """Shown as plain text, in a quote attributed to the workspace."""
     timeout: AnswerTime
+    """From 1 minute to 30 days."""
     retry: Retry | None = None
+    """For the mail. By default up to 12 attempts, within the first half of the wait."""
 
     # The `mode` in its output.
     mode: ClassVar[str]

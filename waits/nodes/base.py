@@ -43,6 +43,7 @@ TimerTime: TypeAlias = Templated[Annotated[WhenField, AfterValidator(TIMER_SPAN.
 
 class WaitNode(Node):
     clock: Literal["calendar", "business"] = "calendar"
+    """With `business`, its durations count only the workflow's `businessHours`."""
 
     waits = True
     span: ClassVar[Span] = TIMER_SPAN
@@ -89,6 +90,8 @@ class AnswerWait(WaitNode):
     """A wait for an answer that may not come. The answered and timeout paths never both run."""
 
     on_timeout: Literal["branch", "fail"] = "branch"
+    """`branch` follows the `timeout` edges, and with none fails the step with
+    `timeout_edge_missing`. `fail` fails it with `wait_timeout`."""
 
     span = ANSWER_SPAN
 

@@ -27,7 +27,9 @@ class WaitForCallback(AskingNode):
     """Sends a link by mail or in an HTTP request, and waits for the first POST to it."""
 
     recipients: Addresses | None = None
+    """Each is mailed a link. Give this, `request` or both."""
     request: Annotated[HttpRequest, Locals("resume")] | None = None
+    """A call that hands the link, `{{ resume.url }}`, to another system."""
 
     mode = "webhook"
     outputs = ("resumed", "timedOut", "mode", "payload", "receivedAt")

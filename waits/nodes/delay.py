@@ -10,6 +10,7 @@ class Delay(WaitNode):
     """Waits for a duration, or until a timestamp. Nothing wakes it early."""
 
     duration: TimerTime
+    """Up to 10 years."""
 
     outputs = ("wakeAt",)
 

@@ -26,7 +26,9 @@ KINDS = ("smtp", "mailbox", "postmark", "mailgun", "ses")
 
 class MailButton(Schema):
     label: Templated[Annotated[Text, Field(min_length=1, max_length=100)]]
+    """What the person reads."""
     action: Templated[Annotated[Label, AfterValidator(checked_key_text), AfterValidator(choosable)]]
+    """The label of the edge that a press chooses."""
 
 
 @register_node("SEND_EMAIL")
@@ -34,14 +36,23 @@ class SendEmail(MessageNode):
     """Sends one mail to one person, over one of the workspace's connections."""
 
     connection: Templated[ConnectionName]
+    """An `smtp`, `mailbox`, `postmark`, `mailgun` or `ses` connection."""
     to: Templated[Address]
+    """One bare address. For several people, use a loop."""
     subject: Templated[Annotated[Text, Field(max_length=1000)]]
+    """Line breaks become spaces."""
     text: Templated[Text] | None = None
+    """Give this, `html` or both. The missing one is made from the other."""
     html: Annotated[Templated[Text], Escape("html")] | None = None
+    """Data in it is escaped."""
     buttons: Templated[Annotated[list[MailButton], Field(max_length=10)]] | None = None
+    """They follow the body."""
     track: Templated[bool] = True
+    """Tracks opens and clicks, and adds one-click unsubscribe."""
     transactional: Templated[bool] = False
+    """Sends even to someone who has unsubscribed."""
     retry: Retry | None = None
+    """For a failed connection, a 429, a 5xx or an SMTP 4xx. By default 5 attempts."""
 
     communication_type = "email"
 

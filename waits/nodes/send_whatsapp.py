@@ -63,15 +63,20 @@ def _language_code(value: Any) -> Any:
 
 class ReplyButton(Schema):
     label: Templated[Annotated[Text, AfterValidator(_filled)]]
+    """What the person reads. With `text`, up to 20 characters."""
     action: Templated[
         Annotated[Label, Field(max_length=64), AfterValidator(_filled), AfterValidator(choosable)]
     ]
+    """The label of the edge that a tap chooses. Up to 64 characters."""
 
 
 class MessageTemplate(Schema):
     name: Templated[Key]
+    """The name under which Meta approved it."""
     language: Annotated[Templated[Key], BeforeValidator(_language_code)]
+    """Such as `en_US`."""
     components: Templated[ListOf[TemplatedObject]] | None = None
+    """As Meta defines them."""
 
 
 @register_node("SEND_WHATSAPP")
@@ -79,13 +84,22 @@ class SendWhatsApp(MessageNode):
     """Sends a text or an approved template through the WhatsApp Cloud API."""
 
     connection: Templated[ConnectionName]
+    """A `whatsapp` connection."""
     to: Templated[Annotated[Text, AfterValidator(_recipient)]]
+    """A number with its country code, in which spaces, dashes and brackets are dropped. Or a
+    business-scoped user id, such as `US.1349…`."""
     text: (
         Templated[Annotated[Text, Field(max_length=_MAX_TEXT), AfterValidator(_filled)]] | None
     ) = None
+    """With buttons, up to 1,024 characters. WhatsApp delivers it only within 24 hours of the
+    person's last message."""
     template: MessageTemplate | None = None
+    """In place of `text`."""
     buttons: Templated[ListOf[ReplyButton]] | None = None
+    """With `text`, up to 3. With `template`, they give the actions of its first buttons, in order,
+    which must be quick replies."""
     retry: Retry | None = None
+    """By default 5 attempts."""
 
     communication_type = WHATSAPP
 

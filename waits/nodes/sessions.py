@@ -55,8 +55,11 @@ class WakeupTimer(_SessionWait):
     """Sleeps until its time or a session event, or else sets the deadline of the next DECISION."""
 
     duration: TimerTime
+    """Up to 10 years. `context.wakeup`, when set, replaces it."""
     sleep_immediately: bool = True
+    """Whether it waits itself. If not, its time is the next DECISION's deadline."""
     action: Templated[Annotated[Label, AfterValidator(_not_reserved)]] = NEXT
+    """The label to follow. `context.action`, when set, replaces it."""
 
     outputs = ("timedOut", "action", "wakeAt", "payload")
 
@@ -123,6 +126,7 @@ class Decision(_SessionWait):
     """Waits for a session event, and follows the edges labelled with its action."""
 
     timeout: TimerTime | None = None
+    """Up to 10 years. Required unless a timer sets its deadline. With both, the earlier applies."""
 
     outputs = ("action", "timedOut", "payload")
 

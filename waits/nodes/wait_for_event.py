@@ -24,12 +24,21 @@ class WaitForEvent(AnswerWait):
     """Waits for a business event, or for a stage of a message."""
 
     event: Templated[Key]
+    """The event's name."""
     timeout: TimerTime
+    """Up to 10 years."""
     correlation_id: Templated[Key] | None = None
+    """A business key, or a message's id. For a message's stage, by default the nearest message
+    upstream."""
     communication_type: Templated[_CommunicationType] | None = None
+    """An event that names a different one doesn't match."""
     lookback: Templated[_Lookback] | None = None
+    """Also takes events received this long before the Job started."""
     count_machines: Templated[bool] = False
+    """Lets machine-made opens and clicks end the wait."""
     on_timeout: Literal["branch", "fail", "continue"] = "branch"  # type: ignore[assignment]
+    """`branch` follows the `timeout` edges, or with none the unlabelled ones. `continue` says that
+    the latter are meant. `fail` fails the step with `wait_timeout`."""
 
     outputs = ("result", "timedOut", "event", "payload", "receivedAt", "reason")
     span = TIMER_SPAN

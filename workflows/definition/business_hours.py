@@ -61,9 +61,14 @@ class BusinessHours(Schema):
     """Hours that pass midnight belong to the day on which they begin."""
 
     days: Annotated[ListOf[_Weekdays], Field(min_length=1, max_length=len(_WEEK))] | None = None
+    """Names (`mon`, `Monday`), numbers (1 is Monday) or ranges (`sun-thu`). By default
+    `mon-fri`."""
     opens: _TimeOfDay = Field(alias="from")
+    """From `00:00`, in the workflow's zone."""
     closes: _TimeOfDay = Field(alias="to")
+    """Up to `24:00`."""
     holidays: Annotated[ListOf[_Holiday], Field(max_length=MAX_HOLIDAYS)] | None = None
+    """Dates, written like `2027-12-25`."""
 
     @model_validator(mode="after")
     def _is_ever_open(self) -> Self:

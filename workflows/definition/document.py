@@ -47,7 +47,9 @@ class Stop(Schema):
     """An event that completes a Job wherever it is."""
 
     event: Key
+    """The event's name."""
     correlation_id: Text
+    """The event's key: a template over `input`, `job` and the starting `context`."""
 
     def key(self, variables: Mapping[str, Any]) -> str:
         value = scalar_as_text(compile_template(self.correlation_id).render(variables))
@@ -63,18 +65,33 @@ class Header(Schema):
     """A workflow: its nodes, and the edges between them."""
 
     slug: Slug
+    """Its name in URLs and commands: up to 64 letters, digits, `_` and `-`."""
     name: Name | None = None
+    """One line for people, of up to 200 characters. By default the slug."""
     description: Text | None = None
+    """Notes for people."""
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
+    """The zone of its timestamps and calendar durations, such as `Europe/Berlin`. By default
+    UTC."""
     business_hours: BusinessHours | None = None
+    """The working hours that a wait with `clock: business` counts."""
     stop_on: Annotated[ListOf[Stop], Field(max_length=20)] | None = None
+    """Events that complete a Job wherever it is."""
     on_abort: Slug | None = None
+    """The slug of a workflow that cleans up after a Job that fails or is cancelled."""
     # Parsed one by one, so that a fault in one hides none in another.
     nodes: Annotated[list[Json], Field(min_length=1)]
+    """Up to 500, counting those inside loops."""
     edges: list[Json] | None = None
+    """What follows what. Nodes with no incoming edge start."""
 
 
 class EdgeEntry(Schema):
+    """Leads from one node to another."""
+
     source: Text = Field(alias="from")
+    """The id of the node that it leaves."""
     target: Text = Field(alias="to")
+    """The id of the node that it leads to."""
     label: Label | None = None
+    """The ending after which it is followed. Labels compare as text."""

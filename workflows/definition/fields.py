@@ -41,7 +41,10 @@ T = TypeVar("T")
 
 
 class Schema(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel)
+    # A field's docstring is its line in docs/nodes.md and in editors.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", alias_generator=to_camel, use_attribute_docstrings=True
+    )
 
 
 def Escape(mode: Literal["html", "slack", "url"]) -> Marker:
@@ -110,7 +113,10 @@ Templated: TypeAlias = Annotated[
 TemplatedJson: TypeAlias = Annotated[Any, AfterValidator(_templates_within)]
 TemplatedObject: TypeAlias = Templated[Annotated[dict[str, Any], AfterValidator(_templates_within)]]
 Condition: TypeAlias = Annotated[
-    bool, Field(strict=True), WrapValidator(_condition), _AlsoTakes(lambda _: {"type": "string"})
+    bool,
+    Field(strict=True),
+    WrapValidator(_condition),
+    _AlsoTakes(lambda _: {"type": "string", "title": "condition"}),
 ]
 
 
@@ -197,10 +203,12 @@ def parse_address(text: str) -> str:
     return address.lower()
 
 
-Address: TypeAlias = Annotated[str, AfterValidator(parse_address)]
+Address: TypeAlias = Annotated[
+    str, AfterValidator(parse_address), WithJsonSchema({"type": "string", "title": "address"})
+]
 
 
-def parsed_by(parse: Callable[[str], Any]) -> GetPydanticSchema:
+def parsed_by(parse: Callable[[str], Any], title: str = "text") -> GetPydanticSchema:
     """Metadata for a value that is written as text and held as whatever `parse` makes of it."""
 
     def validate(text: str) -> Any:
@@ -213,12 +221,12 @@ def parsed_by(parse: Callable[[str], Any]) -> GetPydanticSchema:
         lambda _source, build: core_schema.no_info_after_validator_function(
             validate, build.generate_schema(Text)
         ),
-        lambda _schema, _build: {"type": "string"},
+        lambda _schema, _build: {"type": "string", "title": title},
     )
 
 
-DurationField: TypeAlias = Annotated[Duration, parsed_by(parse_duration)]
-WhenField: TypeAlias = Annotated[When, parsed_by(parse_when)]
+DurationField: TypeAlias = Annotated[Duration, parsed_by(parse_duration, "duration")]
+WhenField: TypeAlias = Annotated[When, parsed_by(parse_when, "duration or timestamp")]
 
 
 def label_text(value: Json) -> str:
@@ -236,8 +244,12 @@ Label: TypeAlias = Annotated[
 
 
 class Retry(Schema):
+    """How a call that fails is tried again."""
+
     attempts: Annotated[Integer, Field(ge=1, le=100)] = RetryPolicy.attempts
+    """How many in all, counting the first."""
     backoff: DurationField | None = None
+    """The first pause, which then doubles. By default `PT2S`."""
 
     def policy(self) -> RetryPolicy:
         if self.backoff is None:

@@ -1,5 +1,7 @@
 """The JSON Schema of the definition format, for editors. Saving checks more than it can."""
 
+import json
+
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from workflows.definition.document import EdgeEntry, Header
@@ -11,26 +13,32 @@ from workflows.definition.values import Json
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 
 
-class _Generator(GenerateJsonSchema):
-    def generate_inner(self, schema: Json) -> dict[str, Json]:
-        # pydantic keeps its own names for the bounds of a number that has a validator.
-        return {
-            _BOUNDS.get(key, key): value for key, value in super().generate_inner(schema).items()
-        }
+class Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Json) -> bool:
+        return False
+
+
+def _with_standard_bounds(part: dict[str, Json]) -> dict[str, Json]:
+    """pydantic keeps its own names for the bounds of a number that has a validator."""
+    return {
+        _BOUNDS.get(key, key) if isinstance(value, int | float) else key: value
+        for key, value in part.items()
+    }
 
 
 def json_schema() -> dict[str, Json]:
     kinds = dict(sorted(node_kinds().items()))
     models: list[type[Schema]] = [Header, EdgeEntry, *kinds.values()]
     found, schema = models_json_schema(
-        [(model, "validation") for model in models], schema_generator=_Generator
+        [(model, "validation") for model in models], schema_generator=Generator
     )
+    schema = json.loads(json.dumps(schema), object_hook=_with_standard_bounds)
     refs = {model: ref for (model, _), ref in found.items()}
     for model in models:
         if issubclass(model, Header | Container):
             properties = schema["$defs"][refs[model]["$ref"].rpartition("/")[2]]["properties"]
             properties["nodes"]["items"] = {"$ref": "#/$defs/AnyNode"}
-            properties["edges"] = {"type": ["array", "null"], "items": refs[EdgeEntry]}
+            properties["edges"]["anyOf"][0]["items"] = refs[EdgeEntry]
     # With if/then and not oneOf, an editor reports on the kind that was meant and no other.
     schema["$defs"]["AnyNode"] = {
         "type": "object",

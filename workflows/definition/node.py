@@ -98,9 +98,15 @@ class Node(Schema):
     """
 
     id: Identifier
+    """Unique in the whole definition: a letter or `_`, then letters, digits, `_` and `-`, up to 64
+    in all."""
     type: str
+    """The kind of node."""
     join: Literal["any", "all"] | None = None
+    """Whether it runs after any of its incoming edges was taken, or only after all. Saving asks for
+    it where that matters."""
     description: Text | None = None
+    """Notes for people."""
 
     _source: Source
 
@@ -158,7 +164,9 @@ class Container(Node):
     """A node with a body, which is a graph of its own: see `Definition.body`."""
 
     nodes: Annotated[list[Json], Field(min_length=1)]
+    """The body, which may hold further loops."""
     edges: list[Json] | None = None
+    """The body's edges, which stay inside it."""
 
     structural = Node.structural | {"nodes", "edges"}
     # Known in the body, and in the container's own `Late` templates.

@@ -20,6 +20,7 @@ class If(Node):
     """Follows its `true` or its `false` edges."""
 
     condition: Condition
+    """Such as `input.amount > 500`. It must give true or false."""
 
     outputs = ("result",)
 
@@ -35,6 +36,7 @@ class Switch(Node):
     """Follows the edges labelled with its value, or else its `default` edges."""
 
     value: TemplatedJson
+    """What to compare with the labels."""
 
     outputs = ("value",)
 

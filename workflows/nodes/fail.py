@@ -17,6 +17,7 @@ class Fail(Node):
     message: Templated[Annotated[Text, Field(max_length=2000)]] = (
         "The workflow reached a FAIL node."
     )
+    """The error's message. Its code is `failed`."""
 
     outputs = ()
 

@@ -27,10 +27,15 @@ class ForEach(Container):
     """Runs its body once for each item, `batchSize` items at a time."""
 
     items: Templated[Annotated[list[TemplatedJson], Field(max_length=MAX_ITEMS)]]
+    """The body sees each as `item`."""
     batch_size: Templated[Annotated[Integer, Field(ge=1, le=MAX_BATCH_SIZE)]] = 1
+    """How many items go at once."""
     allow_waits: bool = False
+    """Lets a loop whose `batchSize` is above 1 hold waits."""
     until: Annotated[Condition, Late] | None = None
+    """Tested after each item that succeeds. Once it is true, no further item begins."""
     on_item_error: Literal["fail", "continue"] = "fail"
+    """Whether a failed item fails the loop, or has its error as its result."""
 
     outputs = ("results",)
 

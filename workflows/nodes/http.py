@@ -52,16 +52,26 @@ Headers = Annotated[
 
 
 class HttpRequest(Schema):
-    """An HTTP call. Without `method` it is a POST if it has a body, and otherwise a GET."""
+    """An HTTP call."""
 
     method: Templated[Method] | None = None
+    """By default `POST` with a body, else `GET`."""
     url: Annotated[Templated[Annotated[Text, Field(max_length=16384)]], Escape("url")]
+    """Added to the connection's `baseUrl`. Data in it is percent-encoded, unless the url is one `{{
+    … }}`."""
     headers: Templated[Headers] | None = None
+    """A value with a line break fails the step. EzFlow sets `Host` and `Content-Length`."""
     json_body: TemplatedJson = Field(None, alias="json")
+    """A JSON body."""
     body: Templated[Text] | None = None
+    """In place of `json`: text, sent as `text/plain` unless `headers` says otherwise."""
     connection: Templated[ConnectionName] | None = None
+    """An `http` connection. Required in test mode."""
     timeout: Templated[Annotated[DurationField, AfterValidator(_timeout)]] | None = None
+    """For the whole of one attempt, however slowly the answer comes. `PT30S` by default, and
+    `PT10M` at most."""
     retry: Retry | None = None
+    """By default 5 attempts. Giving it says that a POST or PATCH is safe to repeat."""
 
     def faults(self) -> Iterator[Remark]:
         if self._sends_json and self.body is not None:

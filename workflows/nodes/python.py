@@ -41,9 +41,13 @@ class Python(Node):
     """Calls a function that was registered with `@ezflow.step`. Its result is the output."""
 
     step: Annotated[Key, AfterValidator(_name)]
+    """A registered name. It can't be a template."""
     args: TemplatedObject | None = None
+    """Passed by name, as JSON data."""
     timeout: Templated[Annotated[DurationField, AfterValidator(_timeout)]] | None = None
+    """The time limit of one attempt. `PT5M` by default, and `PT1H` at most."""
     retry: Retry | None = None
+    """Giving it says that the step is safe to repeat."""
 
     def check_in(self, workspace: str | None) -> Iterator[Remark]:
         try:

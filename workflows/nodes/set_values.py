@@ -11,6 +11,7 @@ class SetValues(Node):
     """Outputs its values, and merges them into `context`."""
 
     values: TemplatedObject
+    """Names and their values."""
 
     writes_context = True
 

@@ -1,0 +1,32 @@
+"""The files that a guide shows are saved under the names in their first lines, and run."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.docs.pages import ROOT, blocks
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(
+    ("page", "definition", "modules"),
+    [("tutorial.md", "expense.yaml", ""), ("extending.md", "visit.yaml", "split,sms")],
+)
+def test_a_guide_works_as_printed(page, definition, modules, tmp_path):
+    for code in blocks(ROOT / "docs" / page, "python", "yaml"):
+        (tmp_path / re.match(r"# (\S+)\n", code)[1]).write_text(code)
+    env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT), "EZFLOW_STEP_MODULES": modules}
+    # With only its own plugin, as the reader has no pytest-django.
+    env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "ezflow.pytest_plugin"}
+
+    def run(*command):
+        options = {"cwd": tmp_path, "env": env, "capture_output": True, "text": True}
+        done = subprocess.run([sys.executable, "-m", *command], **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert run("ezflow", "validate", definition) == f"{definition}: ok\n"
+    assert "3 passed" in run("pytest")
