@@ -42,9 +42,7 @@ T = TypeVar("T")
 
 class Schema(BaseModel):
     # A field's docstring is its line in docs/nodes.md and in editors.
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", alias_generator=to_camel, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel)
 
 
 def Escape(mode: Literal["html", "slack", "url"]) -> Marker:

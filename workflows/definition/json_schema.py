@@ -1,6 +1,11 @@
 """The JSON Schema of the definition format, for editors. Saving checks more than it can."""
 
+import ast
+import inspect
 import json
+import textwrap
+from functools import cache
+from itertools import pairwise
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
@@ -16,6 +21,26 @@ _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "ex
 class Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Json) -> bool:
         return False
+
+    def model_schema(self, schema: Json) -> dict[str, Json]:
+        described, model = super().model_schema(schema), schema["cls"]
+        for owner in reversed(model.__mro__):
+            for name, text in _field_docstrings(owner) if issubclass(owner, Schema) else ():
+                if field := model.model_fields.get(name):
+                    described["properties"][field.alias]["description"] = text
+        return described
+
+
+@cache
+def _field_docstrings(model: type) -> list[tuple[str, str]]:
+    """pydantic's `use_attribute_docstrings` would read them at every process's start."""
+    (source,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    found = []
+    for pair in pairwise(ast.iter_child_nodes(source)):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found.append((name, " ".join(text.split())))
+    return found
 
 
 def _with_standard_bounds(part: dict[str, Json]) -> dict[str, Json]:
