@@ -9,6 +9,9 @@ import pytest
 import ezflow
 from workflows.catalog import save_workflow
 from workflows.definition.checks import DefinitionError, check_definition
+from workflows.engine.effects import claim, perform, record
+from workflows.engine.retrying import retry_job
+from workflows.engine.turns import take_turns
 from workflows.models import Job
 from workflows.workspaces.tenants import create_workspace
 
@@ -192,3 +195,22 @@ def test_a_result_that_cannot_be_kept_says_that_the_step_ran(world, result):
 
     assert error["code"] == "invalid_output"
     assert "ran, but its result" in error["message"]
+
+
+def test_a_retry_reports_a_step_that_acted_after_the_job_failed_before_repeating_it(world):
+    paid = []
+    ezflow.step(name="pay")(lambda ctx: paid.append(1) or object())
+    ezflow.step(name="check")(lambda ctx: 1 / len(paid))
+    nodes = [{"id": name, "type": "PYTHON", "step": name} for name in ("pay", "check")]
+    run = world.start({"slug": "flow", "nodes": nodes}, work=False)
+    take_turns()
+    calls = {attempt.effect.node_id: attempt for attempt in claim(2)}
+    record([perform(calls["check"])])
+    world.work()
+    record([perform(calls["pay"])])
+    assert run.error["nodeId"] == "check"
+
+    retry_job(run.job)
+    world.work()
+
+    assert (run.error["code"], paid) == ("invalid_output", [1])

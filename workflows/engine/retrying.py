@@ -20,6 +20,10 @@ _REOPENED: dict[str, object] = {
     "labels": [],
     "sealed_error": None,
 }
+_MAY_HAVE_ACTED = {
+    *("outcome_unknown", "invalid_output", "output_too_large"),
+    *("response_too_large", "response_incomplete"),
+}
 
 
 def retry_job(job: Job, *, actor: str = "") -> None:
@@ -85,8 +89,8 @@ def _rewind(ledger: Ledger, job: Job, state: State) -> None:
 def _stands(job: Job, step: Step) -> bool:
     """Whether a failure that no turn has taken in yet is to be taken in, rather than undone.
 
-    One with an `error` edge is an outcome like any other. A call that was cut off must come to
-    light before it is repeated.
+    One with an `error` edge is an outcome like any other. A call that was cut off, or that acted
+    and whose result was lost, must come to light before it is repeated.
     """
     handled = ERROR in job.definition.graph_of(step.node_id).labels(step.node_id)
-    return step.pending and (handled or step.error["code"] == "outcome_unknown")
+    return step.pending and (handled or step.error["code"] in _MAY_HAVE_ACTED)
