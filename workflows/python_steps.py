@@ -80,14 +80,19 @@ class PythonEffect(EffectKind):
         step = _callable_step(request, context)
         with _alone(step.name, context):
             try:
-                result = step.function(context, **request["args"])
-                if inspect.isawaitable(result):
-                    result = async_to_sync(_until_the_limit)(result, context)
+                result = call_step(step, context, request["args"])
             except Exception as error:
                 if isinstance(error, TimeoutError) and not context.seconds_left:
                     raise _timed_out(request) from None
                 raise _failure(step, context, error) from None
             return _output(step, result)
+
+
+def call_step(step: Step, context: StepContext, args: dict[str, Json]) -> object:
+    result = step.function(context, **args)
+    if inspect.isawaitable(result):
+        return async_to_sync(_until_the_limit)(result, context)
+    return result
 
 
 def _context(effect: Effect) -> StepContext:
@@ -154,7 +159,7 @@ def _failure(step: Step, context: StepContext, error: Exception) -> EffectError:
         return EffectError(Trouble.UNSENT, "step_unavailable", message, error.after)
     kind, frames = type(error).__name__, traceback.extract_tb(error.__traceback__)
     # Its text may quote run data, so that goes only into the step's sealed error.
-    stack = "".join(frames.format()[1:]).rstrip()
+    stack = "".join(frames.format()[2:]).rstrip()
     about = about_job(context.job_id)
     logger.warning(
         "Step %s of Job %s raised %s\n%s", step.name, context.job_id, kind, stack, extra=about

@@ -21,12 +21,13 @@ from ezflow.datadir import new_keys
 from ezflow.management.definitions import check_file, check_source, in_saving_order
 from ezflow.testing import chats, connecting
 from ezflow.testing.answers import call_webhook
+from ezflow.testing.commits import as_if_committed
 from ezflow.testing.mail import Mail
 from ezflow.testing.outside import Answer, Outside, Request, matches
 from ezflow.testing.runs import Run
 from ezflow.testing.timeline import run_until, stopped_clock
 from waits.models import MailboxMessage
-from workflows import catalog
+from workflows import catalog, python_steps
 from workflows.definition import steps
 from workflows.definition.values import Json, format_time, to_json
 from workflows.definition.wording import suggestion
@@ -64,6 +65,7 @@ def running_flows(directories: Sequence[Path]) -> Iterator["Flows"]:
         flows = Flows(clock, directories)
         with (
             mock.patch.object(guard, "stand_in", flows._answer),
+            mock.patch.object(python_steps, "call_step", as_if_committed()(python_steps.call_step)),
             # Every address counts as one at a verified domain.
             mock.patch.object(recipients, "_host_and_parents", return_value=[_TRUSTED]),
         ):
@@ -123,6 +125,7 @@ class Flows:
 
     def stub(self, step: str, result: object = None) -> list[dict[str, Json]]:
         """Replace a Python step with a value, an exception or a function. Gives its calls' args."""
+        __tracebackhide__ = True
         made: list[dict[str, Json]] = []
 
         def stand_in(ctx: steps.StepContext, /, **args: Json) -> object:
@@ -137,6 +140,7 @@ class Flows:
         anywhere = frozenset([steps.EVERY_WORKSPACE]), frozenset(["live", "test"])
         model = real or steps.Step(step, stand_in, inspect.signature(stand_in), *anywhere)
         steps.registered[step] = replace(model, function=stand_in)
+        self._refuse_idle_stubs()
         return made
 
     def stub_http(
@@ -155,7 +159,6 @@ class Flows:
     def start(self, workflow: str, input: object = None, **options: Any) -> Run:
         """Takes the options of `ezflow.start`."""
         __tracebackhide__ = True
-        self._refuse_idle_stubs()
         job = calls.start(workflow, input, workspace=self.workspace.slug, **options)
         self.work()
         return Run(job)
@@ -185,6 +188,8 @@ class Flows:
 
     def work(self) -> None:
         """For after the code under test has called `ezflow.start`, `emit` or `cancel` itself."""
+        __tracebackhide__ = True
+        self._refuse_idle_stubs()
         run_due_work()
 
     def skip(self, **duration: float) -> None:
@@ -194,6 +199,7 @@ class Flows:
     def skip_to(self, moment: datetime) -> None:
         if moment < self.now and Job.objects.exists():
             raise ValueError("Once a Job has started, time can only move forward.")
+        self._refuse_idle_stubs()
         run_until(self._clock, moment)
 
     # Reading
@@ -266,10 +272,10 @@ class Flows:
         return self._outside.answer(method, url, headers, body)
 
     def _refuse_idle_stubs(self) -> None:
-        """A misspelt stub would let the real step run."""
+        """A misspelt stub would let the real step run. Until a Job starts, `load` may come."""
         __tracebackhide__ = True
         for name, real in self._replaced.items():
-            if real is None and name not in self._steps_called:
+            if real is None and name not in self._steps_called and Job.objects.exists():
                 hint = suggestion(name, self._steps_called)
                 raise AssertionError(f"The stub {name!r} stands for no step.{hint}")
 

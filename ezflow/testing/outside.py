@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from urllib3 import HTTPHeaderDict
 from ezflow.testing.answers import use_link
 from workflows.definition.values import Json, to_json
 from workflows.outbound.calls import Reply
+from workflows.outbound.guard import may_reach, not_public
 from workflows.python_steps import as_data
 
 
@@ -52,6 +54,7 @@ class Outside:
         self._services = services
 
     def answer(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
+        _refuse_private(str(urlsplit(url).hostname))
         request = Request(method, url, HTTPHeaderDict(headers), body.decode())
         host = urlsplit(url).netloc
         if service := self._services.get(host):
@@ -64,6 +67,13 @@ class Outside:
         reply_headers.update(answer.headers or {})
         text = to_json(as_data(answer.json, "The stub's answer"))
         return Reply(host, answer.status, reply_headers, text.encode())
+
+
+def _refuse_private(host: str) -> None:
+    """As production would, where that can be told without looking a name up."""
+    with suppress(ValueError):
+        if not any(map(may_reach, ["127.0.0.1", "::1"] if host == "localhost" else [host])):
+            raise not_public(host)
 
 
 def matches(request: Request, pattern: str) -> bool:

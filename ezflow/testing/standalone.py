@@ -19,6 +19,9 @@ def set_up_django() -> None:
         "SECRET_KEY": "for tests only",
         "DATABASES": {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
         "LOGGING_CONFIG": None,
+        "EZFLOW_ALLOWED_NETWORKS": variables.networks(
+            os.environ.get("EZFLOW_ALLOWED_NETWORKS", "")
+        ),
         "EZFLOW_STEP_MODULES": variables.modules(os.environ.get("EZFLOW_STEP_MODULES", "")),
     }
     settings.configure(**base | own)

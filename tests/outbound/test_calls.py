@@ -32,8 +32,9 @@ def test_only_public_addresses_may_be_reached():
     assert all(map(may_reach, PUBLIC.split()))
 
 
-def test_an_allowed_network_opens_nothing_else(settings):
-    settings.EZFLOW_ALLOWED_NETWORKS = ["10.1.0.0/16", "fd00::/64"]
+@pytest.mark.parametrize("network", ["10.1.0.0/16", "10.1.0.5/16"])
+def test_an_allowed_network_opens_nothing_else(settings, network):
+    settings.EZFLOW_ALLOWED_NETWORKS = [network, "fd00::/64"]
     assert all(map(may_reach, ["10.1.2.3", "::ffff:10.1.2.3", "fd00::5"]))
     assert not any(map(may_reach, ["10.2.0.1", "127.0.0.1", "fd00:1::5"]))
 

@@ -1,6 +1,8 @@
 import socket
 
 import pytest
+from django.contrib.auth.models import Group
+from django.db import transaction
 
 import ezflow
 from workflows.workspaces.connections import save_connection
@@ -184,6 +186,53 @@ def test_a_misspelt_stub_does_not_let_the_real_step_run(flows, run):
 
     with pytest.raises(AssertionError, match='Did you mean "pay"'):
         run(PAY)
+
+
+@pytest.mark.parametrize("go_on", [lambda flows: flows.work(), lambda flows: flows.skip(days=1)])
+def test_a_misspelt_stub_is_caught_when_the_projects_own_code_starts_the_job(flows, go_on):
+    ezflow.step(name="pay")(lambda ctx, amount: pytest.fail("It ran."))
+    flows.load({"slug": "flow", "nodes": [PAY | {"id": "a"}]})
+    flows.stub("payy")
+    ezflow.start("flow")
+
+    with pytest.raises(AssertionError, match='Did you mean "pay"'):
+        go_on(flows)
+
+
+def test_a_misspelt_stub_is_caught_while_a_job_waits(flows, run):
+    run(ASK)
+
+    with pytest.raises(AssertionError, match="stands for no step"):
+        flows.stub("payy")
+
+
+def test_a_steps_failed_query_fails_the_step_and_not_the_test(run):
+    ezflow.step(name="pay")(lambda ctx, amount: [Group.objects.create(name="a") for _ in "12"])
+
+    assert run(PAY).error["message"].startswith("IntegrityError")
+
+
+def test_what_a_step_commits_stands_and_its_callbacks_run_though_it_fails(run):
+    called = []
+
+    @ezflow.step
+    def pay(ctx, amount):
+        with transaction.atomic(durable=True):
+            Group.objects.create(name="paid")
+            transaction.on_commit(lambda: called.append(amount))
+        raise ezflow.PermanentError("declined", "No.")
+
+    assert (run(PAY).error["code"], called, Group.objects.count()) == ("declined", [7], 1)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]"])
+def test_a_private_address_is_refused_as_in_production(run, settings, host):
+    call = {"type": "HTTP", "url": f"http://{host}/orders"}
+    settings.EZFLOW_ALLOWED_NETWORKS = []
+    assert run(call).error["code"] == "address_not_allowed"
+
+    settings.EZFLOW_ALLOWED_NETWORKS = ["127.0.0.0/8", "::1/128"]
+    assert run(call).status == "COMPLETED"
 
 
 def test_a_miss_says_what_was_sent_and_where_the_job_stands(flows, run):

@@ -37,7 +37,7 @@ class AddressRefusedError(ForbiddenError):
 def may_reach(address: str) -> bool:
     written = ip_address(address)
     meant = _unwrapped(written)
-    allowed = map(ip_network, settings.EZFLOW_ALLOWED_NETWORKS)
+    allowed = (ip_network(each, strict=False) for each in settings.EZFLOW_ALLOWED_NETWORKS)
     return _is_public(meant) or any(written in each or meant in each for each in allowed)
 
 
@@ -73,12 +73,16 @@ def _reachable_addresses(host: str, port: int) -> list[str]:
         raise socket.gaierror(socket.EAI_NONAME, "Not a host name") from None
     addresses = list(filter(may_reach, (str(entry[4][0]) for entry in found)))
     if not addresses:
-        raise AddressRefusedError(
-            "address_not_allowed",
-            f"{host} is not a public address, so nothing was sent. The installation's operator "
-            "can allow its network in EZFLOW_ALLOWED_NETWORKS.",
-        )
+        raise not_public(host)
     return addresses
+
+
+def not_public(host: str) -> AddressRefusedError:
+    return AddressRefusedError(
+        "address_not_allowed",
+        f"{host} is not a public address, so nothing was sent. The installation's operator "
+        "can allow its network in EZFLOW_ALLOWED_NETWORKS.",
+    )
 
 
 def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:

@@ -1,0 +1,26 @@
+"""In production a step runs outside any transaction, and in a Django test inside the test's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import DatabaseError, connection, transaction
+from django.test import TestCase
+
+
+@contextmanager
+def as_if_committed() -> Iterator[None]:
+    """Runs its `on_commit` callbacks, and keeps a failed query from breaking the test's own."""
+    if not connection.in_atomic_block:
+        yield
+        return
+    with TestCase.captureOnCommitCallbacks(execute=True):
+        # Not `atomic`, which would undo the writes of any step that raises.
+        savepoint = transaction.savepoint()
+        try:
+            yield
+        finally:
+            try:
+                transaction.savepoint_commit(savepoint)
+            except DatabaseError:
+                transaction.set_rollback(False)
+                transaction.savepoint_rollback(savepoint)
