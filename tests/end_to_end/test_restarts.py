@@ -21,6 +21,17 @@ slug: signature
 nodes:
   - {id: wait, type: WAIT_FOR_CALLBACK, recipients: [vendor@example.com], timeout: P1D, onTimeout: fail}
 """  # noqa: E501
+REVIEW = """
+slug: review
+nodes:
+  - id: each
+    type: FOR_EACH
+    items: [a, b, c]
+    batchSize: 3
+    allowWaits: true
+    nodes:
+      - {id: ask, type: WAIT_FOR_CALLBACK, recipients: ["{{ item }}@example.com"], timeout: P1D, onTimeout: fail}
+"""  # noqa: E501
 TIMER = 'slug: timer\nnodes: [{id: nap, type: DELAY, duration: "{{ input.until }}"}]'
 
 
@@ -106,6 +117,30 @@ def test_a_refund_survives_kill_9_and_an_emptied_redis_and_leaks_nothing(stack, 
     assert "order-1042" in places["database"]
     assert "ezflow.turns" in places["broker"]
     assert re.search("POST /r/.* 200", places["web"])
+
+
+def test_loop_items_answered_out_of_order_across_a_restart_keep_their_own_answers(
+    stack, smtp_server
+):
+    stack.start()
+    key = set_up(stack, REVIEW)
+    stack.cli("workspace", "trust-domain", "default", "example.com")
+    job = start(stack, key, "review")
+    links = {mail.recipients[0][0]: links_in(mail)[0] for mail in smtp_server.wait_for(3)}
+
+    def answer(item):
+        assert stack.request("POST", links[item].url, data={"for": item}).status == 200
+
+    answer("c")
+    stack.kill("worker", "effects")
+    answer("a")
+    stack.redis.flush()
+    stack.start("worker")
+    answer("b")
+
+    steps = stack.wait_for_job(job, "COMPLETED", key=key)["steps"]
+    (loop,) = (step for step in steps if step["nodeId"] == "each")
+    assert [each["ask"]["payload"]["for"] for each in loop["output"]["results"]] == list("abc")
 
 
 def test_timers_need_nothing_from_redis_and_fire_once_among_two_workers(stack):

@@ -76,6 +76,24 @@ def test_a_join_runs_or_skips_and_its_successors_follow(world, join, left, right
     assert (run.status, run.steps["meet"], run.steps["next"]) == ("COMPLETED", expected, expected)
 
 
+@pytest.mark.parametrize("large", [True, False])
+def test_a_wait_and_its_bypass_meet_once_and_after_the_wait(world, partner, large):
+    flow = """
+    nodes:
+      - {id: large, type: IF, condition: input.large}
+      - {id: nap, type: DELAY, duration: PT1H}
+      - {id: pay, type: CALL, name: pay}
+    edges:
+      - {from: large, to: nap, label: true}
+      - {from: large, to: pay, label: false}
+      - {from: nap, to: pay}
+    """
+    run = world.start(flow, {"large": large})
+    assert partner.calls == ([] if large else ["pay"])
+    world.skip(hours=2)
+    assert (run.status, partner.calls) == ("COMPLETED", ["pay"])
+
+
 def test_branches_wait_side_by_side_and_a_join_waits_for_both(world):
     run = world.start("""
     nodes:
