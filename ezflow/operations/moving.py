@@ -3,7 +3,7 @@
 Django's dumpdata would cut times to milliseconds, and with them the order of events.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -26,14 +26,18 @@ _ROWS_A_COPY = 500
 _REPLACEABLE = {"auth.Permission", "contenttypes.ContentType", "ezflow_workflows.Heartbeat"}
 
 
-def copy_database(sqlite_file: Path) -> int:
+def copy_database(sqlite_file: Path, progress: Callable[[str], None]) -> int:
     """All of it or none. Returns the number of rows."""
     models = [m for m in apps.get_models(include_auto_created=True) if not m._meta.proxy]
     with _opened(sqlite_file) as source, transaction.atomic():
         _refuse_unless_ready(source, models)
         tables = [model._meta.db_table for model in models]
         connection.ops.execute_sql_flush(connection.ops.sql_flush(no_style(), tables))
-        rows = sum(map(_copy, models))
+        rows = 0
+        for model in models:
+            if count := _copy(model):
+                progress(f"{model._meta.db_table}: {count:,} rows copied")
+            rows += count
         _copy_sequences(source, tables)
         if missing := sorted(count_by_key().keys() - set(key_ids())):
             raise ConflictError(

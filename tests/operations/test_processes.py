@@ -125,7 +125,9 @@ def test_a_move_from_sqlite_resumes_from_the_links_already_sent(
     assert "nothing was moved" in move().stderr
 
     stack.env |= data.keys()
-    assert "Moved" in move().stdout
+    moved = move()
+    assert "Moved" in moved.stdout
+    assert "rows copied" in moved.stderr
     assert not data.database.exists()
     stack.start()
 

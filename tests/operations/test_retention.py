@@ -201,3 +201,12 @@ def test_with_nothing_to_prune_a_pass_is_four_queries(world, order, django_asser
     order()
     with django_assert_num_queries(4):
         tasks.prune()
+
+
+def test_a_long_prune_shows_its_progress(world, ezflow, monkeypatch, capsys):
+    world.start(QUICK)
+    world.skip(days=91)
+    monkeypatch.setattr(retention, "SECONDS_A_STRETCH", 0)
+
+    assert ezflow("prune", "--json") == {"jobs": 1}
+    assert "Deleted so far: jobs: 1" in capsys.readouterr().err

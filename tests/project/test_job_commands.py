@@ -140,3 +140,11 @@ def test_a_refused_run_starts_nothing(ezflow, arguments, cause):
         ezflow("run", *arguments)
 
     assert not Job.objects.exists()
+
+
+def test_a_wait_in_a_loop_is_shown_with_its_item(world, ezflow):
+    nap = {"id": "nap", "type": "DELAY", "duration": "P1D"}
+    loop = {"id": "each", "type": "FOR_EACH", "items": [1], "nodes": [nap]}
+    run = world.start({"slug": "naps", "nodes": [loop]})
+
+    assert ezflow("jobs", run.id).splitlines()[-1].startswith("nap[0] ")

@@ -7,7 +7,7 @@ from ezflow.management import base
 from workflows import models
 from workflows.api.representations import Job, JobDetail, Reason, Step, show_job, show_job_detail
 from workflows.catalog import get_workflow
-from workflows.definition.values import to_json
+from workflows.definition.values import Json, to_json
 from workflows.engine.jobs import checked_key, get_job
 from workflows.workspaces.models import Workspace
 from workflows.workspaces.tenants import get_workspace
@@ -53,7 +53,7 @@ def _detail(job: JobDetail) -> str:
     if steps := [(_name(step), step["status"], _result(step)) for step in job["steps"]]:
         tables.append(base.table([("STEP", "STATUS", "RESULT"), *steps]))
     open_waits = [wait for wait in job["waits"] if not wait["alreadyExecuted"]]
-    if waits := [(wait["nodeId"], wait["expiresAt"], wait["id"]) for wait in open_waits]:
+    if waits := [(_name(wait), wait["expiresAt"], wait["id"]) for wait in open_waits]:
         tables.append(base.table([("WAITING AT", "UNTIL", "WAIT"), *waits]))
     return "\n\n".join(tables)
 
@@ -62,8 +62,8 @@ def _reason(reason: Reason | None) -> str:
     return f"{reason['code']}: {reason['message']}" if reason else ""
 
 
-def _name(step: Step) -> str:
-    return step["nodeId"] + "".join(f"[{position}]" for position in step["index"])
+def _name(step: Json) -> str:
+    return "".join([step["nodeId"], *(f"[{position}]" for position in step["index"])])
 
 
 def _result(step: Step) -> str:

@@ -25,7 +25,7 @@ class Command(base.Command):
             if not alone:
                 raise CommandError(f"A server is using {data.path}. Stop it first.")
             call_command("migrate", interactive=False, verbosity=0)
-            rows = copy_database(data.database)
+            rows = copy_database(data.database, lambda line: self.stderr.write(line, str))
             # Run from both databases, every Job would do its work twice.
             kept = data.database.rename(data.path / f"{data.database.name}.moved")
         self.stdout.write(

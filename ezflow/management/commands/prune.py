@@ -6,6 +6,10 @@ from ezflow.management import base
 from ezflow.operations.retention import prune_for_a_while
 
 
+def _counts(deleted: Counter[str]) -> str:
+    return ", ".join(f"{name}: {count:,}" for name, count in (+deleted).items()) or "nothing"
+
+
 class Command(base.Command):
     help = "Delete Jobs and events that are past their retention, as the workers do every hour."
 
@@ -15,8 +19,8 @@ class Command(base.Command):
     def handle(self, **options: Any) -> None:
         base.require_schema()
         deleted = Counter[str]()
-        place: int | None = 0
-        while place is not None:
-            place = prune_for_a_while(place, deleted)
-        counts = ", ".join(f"{name}: {count:,}" for name, count in (+deleted).items())
-        self.report(+deleted, f"Deleted {counts or 'nothing'}.")
+        place = 0
+        while (following := prune_for_a_while(place, deleted)) is not None:
+            place = following
+            self.stderr.write(f"Deleted so far: {_counts(deleted)}", str)
+        self.report(+deleted, f"Deleted {_counts(deleted)}.")
