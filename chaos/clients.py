@@ -15,7 +15,7 @@ class Clients:
 
     def __init__(self, stack, threads):
         self._stack = stack
-        self._agenda, self._order, self._open = [], count(), 0
+        self._agenda, self._order, self.unfinished = [], count(), 0
         self._changed, self._stopping = threading.Condition(), threading.Event()
         self._threads = [threading.Thread(target=self._serve, daemon=True) for _ in range(threads)]
         self._error = None
@@ -34,12 +34,12 @@ class Clients:
     def idle(self):
         if self._error:
             raise RuntimeError("A client of the chaos run failed.") from self._error
-        return not self._open
+        return not self.unfinished
 
     def at(self, moment, action):
         with self._changed:
             heapq.heappush(self._agenda, (moment, next(self._order), action))
-            self._open += 1
+            self.unfinished += 1
             self._changed.notify()
 
     def insist(self, tries, method, url, **options):
@@ -66,7 +66,7 @@ class Clients:
             except Exception as error:
                 self._error = error
             with self._changed:
-                self._open -= 1
+                self.unfinished -= 1
 
     def _next(self):
         with self._changed:

@@ -2,7 +2,6 @@
 
 import random
 import signal
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -68,10 +67,13 @@ def _overlap(fault, schedule):
 
 
 class Storm:
-    """Faults on different targets overlap, and those on one take turns. All end with the block."""
+    """Faults on different targets overlap, and those on one take turns. All end with the block.
 
-    def __init__(self, stack, smtp, partner, schedule):
-        self._stack, self._schedule = stack, schedule
+    `clock` follows the starts, so that on a slow machine the last Jobs meet faults too.
+    """
+
+    def __init__(self, stack, smtp, partner, schedule, clock):
+        self._stack, self._schedule, self._clock = stack, schedule, clock
         self._outside = {"smtp": smtp, "partner": partner}
         self._stopping = Event()
         self.done = []
@@ -79,7 +81,6 @@ class Storm:
         self.exits = Counter()
 
     def __enter__(self):
-        self._began = time.monotonic()
         targets = {fault.target for fault in self._schedule}
         self._threads = ThreadPoolExecutor(len(targets) or 1)
         self._lanes = [self._threads.submit(self._harass, target) for target in targets]
@@ -102,13 +103,19 @@ class Storm:
 
     def _harass(self, target):
         for fault in (fault for fault in self._schedule if fault.target == target):
-            if self._stopping.wait(self._began + fault.at - time.monotonic()):
+            if not self._wait_for(fault):
                 return
-            if target in PROCESSES:
-                self.revive(target)
             with self._harmed(target, fault.harm):
                 self._stopping.wait(fault.seconds)
             self.done.append(fault)
+
+    def _wait_for(self, fault):
+        while not self._stopping.wait(0.1):
+            if fault.target in PROCESSES:
+                self.revive(fault.target)
+            if self._clock() >= fault.at:
+                return True
+        return False
 
     def _harmed(self, target, harm):
         if target in self._outside:

@@ -72,7 +72,7 @@ MUTANTS = {
         "the sweep's search for owed work",
         [_SWEEP],
         "job_stranded",
-        (Fault(8, "redis", "kill -9", 4),),
+        (Fault(6, "redis", "kill -9", 20),),
         patience=30,
     ),
 }

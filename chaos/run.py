@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 import psycopg
@@ -115,8 +116,12 @@ def run(plan, keep=None, say=lambda text: None):
             story = Story(cast, plan.seed, number, flow)
             stories[story.name] = story
             starting.at(first + number / JOBS_A_SECOND, story.begin)
-        storm = held.enter_context(Storm(stack, smtp, partner, plan.faults))
-        limit = 300 + 5 * plan.jobs / JOBS_A_SECOND + sum(fault.seconds for fault in plan.faults)
+
+        def clock():
+            return (plan.jobs - starting.unfinished) / JOBS_A_SECOND if starting.unfinished else inf
+
+        storm = held.enter_context(Storm(stack, smtp, partner, plan.faults, clock))
+        limit = 300 + 10 * plan.jobs / JOBS_A_SECOND + sum(fault.seconds for fault in plan.faults)
         wait_until(lambda: storm.over, "the faults", limit, 0.25)
         wait_until(lambda: _supervised(storm) and starting.idle, "the starts", limit, 0.25)
 

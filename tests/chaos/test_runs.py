@@ -21,7 +21,7 @@ FAULTS = [
     Fault(2.5, "redis", "kill -9", 1),
     Fault(3, "postgres", "crash", 0.2),
     Fault(3.5, "partner", 429, 0.5),
-    Fault(5, "web", "kill -9", 0.1),
+    Fault(4, "web", "kill -9", 0.1),
 ]
 
 
