@@ -7,6 +7,7 @@ from waits.models import CommWaitPool
 from workflows.definition.outcomes import Done, Ending, Failed
 from workflows.definition.values import Json
 from workflows.engine.ledger import Ledger
+from workflows.registries import Registry
 
 
 class WaitKind:
@@ -38,12 +39,9 @@ class WaitKind:
         return {}
 
 
-_kinds: dict[str, WaitKind] = {"delay": WaitKind()}
-
-
-def register_wait_kind(name: str, kind: WaitKind) -> None:
-    if _kinds.setdefault(name, kind) is not kind:
-        raise ValueError(f"The wait kind {name} is registered twice.")
+_kinds = Registry[WaitKind]("wait kind")
+register_wait_kind = _kinds.register
+register_wait_kind("delay", WaitKind())
 
 
 def wait_kind(name: str) -> WaitKind:

@@ -10,6 +10,7 @@ from waits.links.tokens import digest_of, new_token
 from waits.models import Link
 from workflows.definition.values import Json
 from workflows.models import Effect
+from workflows.registries import Registry
 
 Target = TypeVar("Target")
 
@@ -58,12 +59,8 @@ class LinkKind(Generic[Target]):
         raise NotImplementedError
 
 
-_kinds: dict[str, LinkKind[Any]] = {}
-
-
-def register_link_kind(name: str, kind: LinkKind[Any]) -> None:
-    if _kinds.setdefault(name, kind) is not kind:
-        raise ValueError(f"The link kind {name} is registered twice.")
+_kinds = Registry[LinkKind[Any]]("link kind")
+register_link_kind = _kinds.register
 
 
 def link_kind(name: str) -> LinkKind[Any]:

@@ -5,17 +5,16 @@ from types import MappingProxyType
 from typing import TypeVar
 
 from workflows.definition.node import Node
+from workflows.registries import Registry
 
 Kind = TypeVar("Kind", bound=type[Node])
 
-_kinds: dict[str, type[Node]] = {}
+_kinds = Registry[type[Node]]("node type")
 
 
 def register_node(name: str) -> Callable[[Kind], Kind]:
     def register(kind: Kind) -> Kind:
-        if name in _kinds:
-            raise ValueError(f"The node type {name} is already registered, by {_kinds[name]}.")
-        _kinds[name] = kind
+        _kinds.register(name, kind)
         return kind
 
     return register

@@ -10,13 +10,14 @@ from django.db.models import QuerySet
 
 from workflows.engine.crew import BATCH, Crew
 from workflows.engine.nudges import nudge
+from workflows.registries import Registry
 
 __all__ = ["BATCH", "Chore", "chores", "register_chore", "run_due_work"]
 
 # Overrides a host's time limit for tasks, which would kill every effect that is running.
 _NO_LIMIT = 365 * 24 * 3600
 
-chores: dict[str, "Chore"] = {}
+chores: Registry["Chore"] = Registry("chore")
 _crews_chores: dict[str, "Chore"] = {}
 _crew = Crew(_crews_chores)
 
@@ -39,8 +40,7 @@ class Chore:
 
 def register_chore(chore: Chore, drain: Callable[[], None] | None = None) -> None:
     """Its Celery task joins the worker's crew, unless it has a `drain` of its own."""
-    if chores.setdefault(chore.task, chore) is not chore:
-        raise ValueError(f"The chore {chore.task} is registered twice.")
+    chores.register(chore.task, chore)
     if drain is None:
         _crews_chores[chore.task] = chore
 

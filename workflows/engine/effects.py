@@ -26,6 +26,7 @@ from workflows.engine.shares import Shares
 from workflows.engine.tallies import EFFECT_FAILURES, EFFECT_RETRIES, tally
 from workflows.errors import EzFlowError, UnreadableError
 from workflows.models import Effect, Job
+from workflows.registries import Registry
 
 LEASE = timedelta(seconds=30)
 _MAX_BACKOFF = timedelta(days=1)
@@ -89,12 +90,8 @@ class EffectKind:
         ledger.settle(effect.job, effect, error)
 
 
-_kinds: dict[str, EffectKind] = {}
-
-
-def register_effect(name: str, kind: EffectKind) -> None:
-    if _kinds.setdefault(name, kind) is not kind:
-        raise ValueError(f"The effect {name} is registered twice.")
+_kinds = Registry[EffectKind]("effect")
+register_effect = _kinds.register
 
 
 def effect_kinds() -> list[str]:

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, ConfigDict, SecretStr
 
 from workflows.definition.fields import Schema, scalar_as_text
 from workflows.definition.values import is_plain_text
+from workflows.registries import Registry
 from workflows.workspaces.models import Connection
 
 
@@ -81,13 +82,12 @@ def _secrets_in(value: Any) -> Iterator[str]:
 
 Kind = TypeVar("Kind", bound=type[ConnectionKind])
 
-_kinds: dict[str, type[ConnectionKind]] = {}
+_kinds = Registry[type[ConnectionKind]]("connection kind")
 
 
 def register_connection(name: str) -> Callable[[Kind], Kind]:
     def register(kind: Kind) -> Kind:
-        if _kinds.setdefault(name, kind) is not kind:
-            raise ValueError(f"The connection kind {name} is registered twice.")
+        _kinds.register(name, kind)
         return kind
 
     return register
