@@ -1,0 +1,37 @@
+"""Workflows, their Jobs, and the rows that the engine keeps for a Job.
+
+Foreign keys have no index of their own where a listed index starts with the same column: every
+index on a Job is written again each time its status changes.
+"""
+
+from workflows.models.catalog import Workflow, WorkflowVersion
+from workflows.models.fields import MAX_KEY_LENGTH, IndexField
+from workflows.models.jobs import (
+    FAILED_CLEAN_UP,
+    STALLED,
+    HistoryEntry,
+    Job,
+    ResumeWorkflowSnapshot,
+)
+from workflows.models.monitoring import Heartbeat, Tally
+from workflows.models.owed import CancelRequest, CleanUp, Effect
+from workflows.models.steps import Step, StepRow
+
+__all__ = [
+    "FAILED_CLEAN_UP",
+    "MAX_KEY_LENGTH",
+    "STALLED",
+    "CancelRequest",
+    "CleanUp",
+    "Effect",
+    "Heartbeat",
+    "HistoryEntry",
+    "IndexField",
+    "Job",
+    "ResumeWorkflowSnapshot",
+    "Step",
+    "StepRow",
+    "Tally",
+    "Workflow",
+    "WorkflowVersion",
+]

@@ -1,0 +1,72 @@
+"""Workflows, and the versions of their definitions."""
+
+import json
+from functools import lru_cache
+from uuid import UUID
+
+from django.db import models
+from django.db.models import Q
+
+from workflows.definition.graph import Definition, build_definition
+from workflows.ids import new_id
+from workflows.models.fields import MAX_KEY_LENGTH
+from workflows.workspaces.models import Workspace
+
+
+class Workflow(models.Model):
+    class State(models.TextChoices):
+        ENABLED = "enabled"
+        DRAINING = "draining"
+        DISABLED = "disabled"
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, db_index=False)
+    slug = models.CharField(max_length=MAX_KEY_LENGTH)
+    name = models.TextField()
+    state = models.CharField(max_length=10, choices=State, default=State.ENABLED)
+    latest = models.ForeignKey("WorkflowVersion", models.SET_NULL, null=True, related_name="+")
+    # Raised by disabling. A Job of an earlier epoch is dead from that instant.
+    epoch = models.PositiveIntegerField(default=0)
+    # Set while such Jobs remain to be marked failed.
+    due_at = models.DateTimeField(null=True, editable=False)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("workspace", "slug", name="ezflow_workflow_slug")]
+        indexes = [
+            models.Index("due_at", name="ezflow_workflow_due", condition=Q(due_at__isnull=False))
+        ]
+
+    def __str__(self) -> str:
+        return self.slug
+
+
+class WorkflowVersion(models.Model):
+    """Never changed once written."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    # JSON as text, since PostgreSQL's jsonb would reorder the author's keys.
+    document = models.TextField()
+    # The file as its author typed it, comments included.
+    source = models.TextField()
+    # The slug of its clean-up workflow.
+    on_abort = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    created_by = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("workflow", "number", name="ezflow_version_number")]
+
+    def __str__(self) -> str:
+        return f"version {self.number}"
+
+    @property
+    def definition(self) -> Definition:
+        return definition_of(self.id)
+
+
+@lru_cache(maxsize=256)
+def definition_of(version_id: UUID) -> Definition:
+    return build_definition(json.loads(WorkflowVersion.objects.get(id=version_id).document))

@@ -1,0 +1,129 @@
+"""A Job, its snapshot and its history."""
+
+from django.db import models
+from django.db.models import Q
+
+from workflows.definition.graph import Definition
+from workflows.ids import new_id
+from workflows.models.catalog import Workflow, WorkflowVersion, definition_of
+from workflows.models.fields import MAX_KEY_LENGTH, IndexField
+from workflows.sealing import SealedField, opened
+from workflows.workspaces.models import Mode, Workspace
+
+# Each has an index that holds no healthy Job, so that counting these costs the others nothing.
+STALLED = Q(failed_turns__gt=0, finished_at__isnull=True)
+FAILED_CLEAN_UP = Q(status="FAILED", started_by="onAbort")
+
+
+class Job(models.Model):
+    class Status(models.TextChoices):
+        QUEUED = "QUEUED"
+        RUNNING = "RUNNING"
+        WAITING = "WAITING"
+        COMPLETED = "COMPLETED"
+        FAILED = "FAILED"
+        CANCELLED = "CANCELLED"
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    tracking_id = models.UUIDField(unique=True, default=new_id, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, db_index=False)
+    workflow = models.ForeignKey(Workflow, models.CASCADE, db_index=False)
+    version = models.ForeignKey(WorkflowVersion, models.RESTRICT, db_index=False)
+    epoch = models.PositiveIntegerField()
+    mode = models.CharField(max_length=4, choices=Mode)
+    session = models.CharField(max_length=MAX_KEY_LENGTH)
+    idempotency_digest = models.CharField(max_length=64, blank=True, editable=False)
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    started_by = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    created_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+    # Set while the Job is owed a turn.
+    due_at = models.DateTimeField(null=True)
+    failed_turns = models.PositiveIntegerField(default=0)
+
+    # `{"input": …, "context": …}`, as given at the start.
+    sealed_start = SealedField()
+    start = opened(sealed_start)
+
+    # Why it failed; on an unfinished Job, why its turns do.
+    error_code = models.CharField(max_length=64, blank=True)
+    error_node = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    sealed_error_message = SealedField()
+    error_message = opened(sealed_error_message)
+
+    # Its workflow's epoch, read with the lock.
+    current_epoch: int
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["workflow", "mode", "session"],
+                condition=Q(finished_at__isnull=True),
+                name="ezflow_job_one_a_session",
+            ),
+            models.UniqueConstraint(
+                fields=["workflow", "mode", "idempotency_digest"],
+                condition=~Q(idempotency_digest=""),
+                name="ezflow_job_one_a_key",
+            ),
+            models.CheckConstraint(
+                condition=Q(status__in=["QUEUED", "RUNNING", "WAITING"], finished_at__isnull=True)
+                | Q(status__in=["COMPLETED", "FAILED", "CANCELLED"], finished_at__isnull=False),
+                name="ezflow_job_finished_at",
+            ),
+        ]
+        indexes = [
+            models.Index("due_at", name="ezflow_job_due", condition=Q(due_at__isnull=False)),
+            # With the last three, a list skips Jobs, and the console counts them, within the index.
+            models.Index(
+                "workspace",
+                "created_at",
+                "id",
+                "status",
+                "mode",
+                "workflow",
+                name="ezflow_job_listing",
+            ),
+            models.Index("session", name="ezflow_job_session"),
+            models.Index(
+                "finished_at", name="ezflow_job_finished", condition=Q(finished_at__isnull=False)
+            ),
+            models.Index("id", name="ezflow_job_stalled", condition=STALLED),
+            models.Index("id", name="ezflow_job_failed_clean_up", condition=FAILED_CLEAN_UP),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def definition(self) -> Definition:
+        return definition_of(self.version_id)
+
+    @property
+    def is_live(self) -> bool:
+        """Unfinished, and not stopped by a disable. Only for a Job read through a `Ledger`."""
+        return self.finished_at is None and self.epoch == self.current_epoch
+
+
+class ResumeWorkflowSnapshot(models.Model):
+    """Where a Job stands between turns. Its id is the Job's tracking id."""
+
+    id = models.UUIDField(primary_key=True, editable=False)
+    job = models.OneToOneField(Job, models.CASCADE, related_name="snapshot")
+    sealed_state = SealedField(bound_to="job_id")
+    saved_at = models.DateTimeField()
+
+
+class HistoryEntry(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="history", db_index=False)
+    at = models.DateTimeField()
+    kind = models.CharField(max_length=64)
+    actor = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    node_id = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
+    index = IndexField()
+    sealed_detail = SealedField(bound_to="job_id")
+    detail = opened(sealed_detail)
+
+    class Meta:
+        verbose_name_plural = "history entries"
+        indexes = [models.Index("job", "id", name="ezflow_history_listing")]
