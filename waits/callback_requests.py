@@ -12,13 +12,10 @@ from waits.models import CommWaitPool, Link, Recipient
 from waits.nodes.callback import CALLBACK_REQUEST
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
-from workflows.engine.effects import EffectError, EffectKind, preparing, register_effect
+from workflows.engine.effects import IN_DOUBT, EffectError, EffectKind, preparing, register_effect
 from workflows.engine.ledger import Ledger
 from workflows.models import Effect
 from workflows.outbound.http import send
-
-# The codes of attempts after which the partner may have a link.
-_CUT_OFF = ("outcome_unknown", "http_timeout", "connection_lost", "worker_lost")
 
 
 class CallbackRequest(EffectKind):
@@ -60,7 +57,7 @@ def _record(effect: Effect, delivery: str, error: Failed | None = None) -> CommW
     # Once a link may have arrived, no later failure takes it back.
     if error and data["request"]["delivery"] in ("sent", "unknown"):
         delivery = data["request"]["delivery"]
-    elif error and error.code in _CUT_OFF:
+    elif error and error.code in IN_DOUBT:
         delivery = "unknown"
     state = {"delivery": delivery, "attempts": effect.attempt, "error": error and error.message}
     wait.data = data | {"request": state}
@@ -77,10 +74,10 @@ class RequestLink(LinkKind[CommWaitPool]):
         return Page("ezflow/links/callback.html", question_for(Recipient(wait=target)))
 
     def act(self, link: Link, target: CommWaitPool, answer: Json) -> Page:
-        page = self.page(link, target)
+        receipt = self.page(link, target).as_receipt()
         with answering(target) as (ledger, wait):
             answer_callback(ledger, wait, answer, "request")
-        return Page(page.template, page.context | {"done": True})
+        return receipt
 
 
 register_effect(CALLBACK_REQUEST, CallbackRequest())

@@ -92,7 +92,7 @@ class CallbackLink(RecipientLink):
     template = "ezflow/links/callback.html"
 
     def act(self, link: Link, target: Recipient, answer: Json) -> Page:
-        receipt = self.receipt(link, target)
+        receipt = self.page(link, target).as_receipt()
         with answering(target.wait) as (ledger, wait):
             mark_answered(ledger, target)
             answer_callback(ledger, wait, answer, target.address)

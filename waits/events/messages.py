@@ -12,8 +12,8 @@ from django.utils import timezone
 from waits.events.inbox import NewEvent
 from waits.models import Message
 from waits.nodes.messages import MESSAGE_ID, message_id
-from workflows.definition.values import Json, is_plain_text
-from workflows.models import MAX_KEY_LENGTH, Effect
+from workflows.definition.values import Json, is_searchable
+from workflows.models import Effect
 
 # At six bytes each once escaped, these still fit in a payload.
 _MAX_REPLY_LENGTH = 10_000
@@ -72,10 +72,6 @@ class Outbox:
         if not is_searchable(provider_id):
             return None
         return self._named.filter(provider_id=provider_id).order_by("-sent_at").first()
-
-
-def is_searchable(text: str) -> bool:
-    return 0 < len(text) <= MAX_KEY_LENGTH and is_plain_text(text)
 
 
 def stage_event(

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
-from django.conf import settings
-
 from waits.links.tokens import digest_of, new_token
 from waits.models import Link
 from workflows.definition.values import Json
 from workflows.models import Effect
+from workflows.public import public_url
 from workflows.registries import Registry
 
 Target = TypeVar("Target")
@@ -19,6 +18,9 @@ Target = TypeVar("Target")
 class Page:
     template: str
     context: dict[str, Any]
+
+    def as_receipt(self) -> "Page":
+        return Page(self.template, self.context | {"done": True})
 
 
 @dataclass(frozen=True)
@@ -78,4 +80,4 @@ def mint_link(effect: Effect, kind: str, target: UUID, action: str = "") -> str:
         target=target,
         action=action,
     )
-    return f"{settings.EZFLOW_BASE_URL.rstrip('/')}/r/{token}"
+    return public_url(f"/r/{token}")

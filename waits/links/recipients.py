@@ -54,7 +54,3 @@ class RecipientLink(LinkKind[Recipient]):
 
     def page(self, link: Link, target: Recipient) -> Page:
         return Page(self.template, question_for(target) | {"action": link.action})
-
-    def receipt(self, link: Link, target: Recipient) -> Page:
-        page = self.page(link, target)
-        return Page(page.template, page.context | {"done": True})

@@ -7,11 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic.alias_generators import to_camel
 
 from workflows.definition.values import Json, is_plain_text
-from workflows.definition.wording import explain, field_name
+from workflows.definition.wording import MAX_FIELD_FAULTS, explain, invalid_fields
 from workflows.errors import InvalidError
-
-_MAX_ERRORS = 20
-_MAX_FIELD_NAME = 80
 
 
 class Fields(BaseModel):
@@ -36,14 +33,10 @@ def validated(model: type[F], data: Json, *, code: str = "invalid_body") -> F:
         raise InvalidError(code, "The body must be a JSON object.")
     known = [field.alias or name for name, field in model.model_fields.items()]
     # Explaining every unknown field of a body that has thousands would be slow.
-    names = [*islice((name for name in data if name not in known), _MAX_ERRORS), *known]
+    names = [*islice((name for name in data if name not in known), MAX_FIELD_FAULTS), *known]
     data = {name: data[name] for name in names if name in data}
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        faults = [
-            {"field": field_name(path)[:_MAX_FIELD_NAME], "message": message}
-            for path, message in islice(explain(error, model, data), _MAX_ERRORS)
-        ]
-    detail = " ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
-    raise InvalidError(code, detail, errors=faults)
+        refusal = invalid_fields(code, explain(error, model, data))
+    raise refusal

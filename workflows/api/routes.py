@@ -1,9 +1,10 @@
 import re
 from typing import Any
 
-from django.conf import settings
 from django.urls import URLPattern, re_path
 from django.views import View
+
+from workflows.public import public_url
 
 ROOT = "api/v1"
 
@@ -15,4 +16,4 @@ def route(template: str, view: "type[View[Any]]", name: str) -> URLPattern:
 
 
 def api_url(path: str) -> str:
-    return f"{settings.EZFLOW_BASE_URL.rstrip('/')}/{ROOT}/{path}"
+    return public_url(f"/{ROOT}/{path}")

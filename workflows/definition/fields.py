@@ -33,7 +33,7 @@ from workflows.definition.outcomes import RetryPolicy
 from workflows.definition.slots import Compilation, Marker, PlacedText
 from workflows.definition.templates import Template, is_template
 from workflows.definition.timing import Duration, When, parse_duration, parse_when
-from workflows.definition.values import Json, is_plain_text, to_json
+from workflows.definition.values import Json, is_searchable, to_json
 from workflows.definition.wording import quoted
 from workflows.errors import EzFlowError
 
@@ -178,7 +178,7 @@ ConnectionName: TypeAlias = Annotated[
 
 
 def checked_key_text(text: str) -> str:
-    if not 0 < len(text) <= 255 or not is_plain_text(text):
+    if not is_searchable(text):
         raise ValueError(f"{quoted(text)} must be 1 to 255 characters, none a control character.")
     return text
 

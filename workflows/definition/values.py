@@ -12,6 +12,7 @@ Json: TypeAlias = Any
 MAX_VALUE_BYTES = 1024 * 1024
 MAX_PAYLOAD_BYTES = 64 * 1024
 MAX_DEPTH = 64
+MAX_KEY_LENGTH = 255
 
 _UNSTORABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
@@ -55,5 +56,10 @@ def format_time(moment: datetime) -> str:
 
 
 def is_plain_text(text: str) -> bool:
-    """Whether it can be a searchable column: no control characters or lone surrogates."""
+    """Whether it has no control characters or lone surrogates."""
     return not _UNSTORABLE.search(text)
+
+
+def is_searchable(text: str) -> bool:
+    """Whether it can be stored as it is, as a session, a correlation id or any other key."""
+    return 0 < len(text) <= MAX_KEY_LENGTH and is_plain_text(text)

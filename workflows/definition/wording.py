@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -10,7 +11,10 @@ from pydantic_core import ErrorDetails
 
 from workflows.definition.slots import Path
 from workflows.definition.values import Json
+from workflows.errors import InvalidError
 
+MAX_FIELD_FAULTS = 20
+_MAX_FIELD_NAME = 80
 _MAX_QUOTED = 80
 _MAX_LISTED = 12
 
@@ -132,3 +136,15 @@ def _annotations_within(annotation: Any) -> dict[str, Any]:
         for argument in get_args(annotation)
         for name, inner in _annotations_within(argument).items()
     }
+
+
+def invalid_fields(
+    code: str, explained: Iterable[tuple[Path, str]], within: Path = ()
+) -> InvalidError:
+    """One refusal for the first of the faults that `explain` gives."""
+    faults = [
+        {"field": field_name((*within, *path))[:_MAX_FIELD_NAME], "message": message}
+        for path, message in islice(explained, MAX_FIELD_FAULTS)
+    ]
+    detail = " ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
+    return InvalidError(code, detail, errors=faults)

@@ -9,6 +9,7 @@ from workflows.catalog import get_workflow
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json
 from workflows.engine.chores import BATCH
+from workflows.engine.effects import IN_DOUBT
 from workflows.engine.faults import report, singly, warn_once_committed
 from workflows.engine.frames import Frame
 from workflows.engine.jobs import new_job, refuse_unless_enabled
@@ -24,10 +25,6 @@ from workflows.models import CleanUp, Effect, Job
 _WHILE_CALLS_RUN = timedelta(seconds=1)
 # Access that was granted must be revoked in the end, so a clean-up that can't start stays owed.
 _AFTER_REFUSAL = timedelta(minutes=1)
-_CUT_OFF = {
-    *("outcome_unknown", "worker_lost", "http_timeout", "connection_lost"),
-    *("step_timeout", "step_still_running"),
-}
 
 
 def start_clean_ups() -> int:
@@ -75,7 +72,7 @@ def _input(job: Job) -> Json:
 def _in_doubt(job: Job) -> list[str]:
     """The nodes with an attempt that was cut off. They may have acted, or may yet."""
     failures = job.history.filter(kind__in=["attempt_failed", "step_failed"])
-    return sorted({each.node_id for each in failures.iterator() if each.detail["code"] in _CUT_OFF})
+    return sorted({each.node_id for each in failures.iterator() if each.detail["code"] in IN_DOUBT})
 
 
 def _refuse(job_id: UUID, error: Exception) -> None:

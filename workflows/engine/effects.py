@@ -31,6 +31,11 @@ from workflows.registries import Registry
 LEASE = timedelta(seconds=30)
 _MAX_BACKOFF = timedelta(days=1)
 _MAX_REFUSALS = 3
+# The codes of attempts that may have acted, or may yet.
+IN_DOUBT = {
+    *("outcome_unknown", "worker_lost", "http_timeout", "connection_lost"),
+    *("step_timeout", "step_still_running"),
+}
 
 
 class Trouble(Enum):

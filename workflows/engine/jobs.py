@@ -10,7 +10,7 @@ from django.db import IntegrityError, connection, transaction
 from django.utils import timezone
 
 from workflows.catalog import get_workflow
-from workflows.definition.values import Json, checked_json, is_plain_text
+from workflows.definition.values import Json, checked_json, is_searchable
 from workflows.engine.bulk import insert_rows
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import TURNS, nudge
@@ -97,7 +97,7 @@ def new_job(workflow: Workflow, mode: str, start: dict[str, Json], actor: str) -
 
 
 def checked_key(key: object, what: str) -> str:
-    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH or not is_plain_text(key):
+    if not isinstance(key, str) or not is_searchable(key):
         rule = f"text of 1 to {MAX_KEY_LENGTH} characters, with no control characters"
         raise InvalidError("invalid_key", f"{what} must be {rule}.")
     return key

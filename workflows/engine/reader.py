@@ -6,12 +6,12 @@ from functools import cached_property
 from uuid import UUID
 
 from cachetools import TTLCache
-from django.conf import settings
 
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
 from workflows.engine.records import StepRecord
 from workflows.models import Job, Step
+from workflows.public import public_url
 from workflows.workspaces.connections import require_connection
 from workflows.workspaces.recipients import refusal_to_mail
 
@@ -80,7 +80,7 @@ class JobReader:
 
     @property
     def base_url(self) -> str:
-        return settings.EZFLOW_BASE_URL.rstrip("/")
+        return public_url()
 
     def refusal_to_mail(self, address: str) -> str | None:
         return refusal_to_mail(self._job.workspace_id, address)

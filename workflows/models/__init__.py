@@ -4,8 +4,9 @@ Foreign keys have no index of their own where a listed index starts with the sam
 index on a Job is written again each time its status changes.
 """
 
+from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.models.catalog import Workflow, WorkflowVersion
-from workflows.models.fields import MAX_KEY_LENGTH, IndexField
+from workflows.models.fields import IndexField
 from workflows.models.jobs import (
     FAILED_CLEAN_UP,
     STALLED,

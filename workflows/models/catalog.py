@@ -8,8 +8,8 @@ from django.db import models
 from django.db.models import Q
 
 from workflows.definition.graph import Definition, build_definition
+from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.ids import new_id
-from workflows.models.fields import MAX_KEY_LENGTH
 from workflows.workspaces.models import Workspace
 
 

@@ -1,10 +1,10 @@
-"""Columns that several apps' models share."""
+"""The column that places a step, and each row about one, in its loops."""
 
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
 
-MAX_KEY_LENGTH = 255
+from workflows.definition.values import MAX_KEY_LENGTH
 
 if TYPE_CHECKING:
     _IndexBase = models.Field[tuple[int, ...], tuple[int, ...]]

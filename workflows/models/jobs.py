@@ -4,9 +4,10 @@ from django.db import models
 from django.db.models import Q
 
 from workflows.definition.graph import Definition
+from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.ids import new_id
 from workflows.models.catalog import Workflow, WorkflowVersion, definition_of
-from workflows.models.fields import MAX_KEY_LENGTH, IndexField
+from workflows.models.fields import IndexField
 from workflows.sealing import SealedField, opened
 from workflows.workspaces.models import Mode, Workspace
 

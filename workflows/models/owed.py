@@ -3,8 +3,8 @@
 from django.db import models
 from django.db.models import Q
 
+from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.ids import new_id
-from workflows.models.fields import MAX_KEY_LENGTH
 from workflows.models.jobs import Job
 from workflows.models.steps import StepRow
 from workflows.sealing import SealedField, opened

@@ -3,8 +3,9 @@
 from django.db import models
 from django.db.models import Q
 
+from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.ids import new_id
-from workflows.models.fields import MAX_KEY_LENGTH, IndexField
+from workflows.models.fields import IndexField
 from workflows.models.jobs import Job
 from workflows.sealing import SealedField, opened
 from workflows.workspaces.models import Workspace

@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Collection
-from itertools import islice
 from typing import Protocol, TypeVar, cast
 
-from django.conf import settings
 from pydantic import ValidationError
 
 from workflows.definition.fields import CONNECTION_NAME, CONNECTION_NAME_RULE
 from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
-from workflows.definition.wording import explain, field_name, listed, quoted, suggestion
+from workflows.definition.wording import (
+    explain,
+    invalid_fields,
+    listed,
+    quoted,
+    suggestion,
+)
 from workflows.errors import InvalidError, NotFoundError
+from workflows.public import public_url
 from workflows.workspaces.connection_kinds import ConnectionKind, connection_kinds
 from workflows.workspaces.models import Connection, Workspace
 
 K = TypeVar("K", bound=ConnectionKind)
-
-_MAX_FAULTS = 20
 
 
 class Owner(Protocol):
@@ -97,7 +100,7 @@ def settings_of(connection: Connection) -> ConnectionKind:
 def webhook_url(connection: Connection) -> str | None:
     if not has_webhook(connection):
         return None
-    return f"{settings.EZFLOW_BASE_URL.rstrip('/')}/hooks/{connection.public_id}"
+    return public_url(f"/hooks/{connection.public_id}")
 
 
 def has_webhook(connection: Connection) -> bool:
@@ -119,13 +122,10 @@ def _parse(kind: type[K], given: Json) -> K:
         return kind.model_validate(given)
     except ValidationError as error:
         # No value is quoted: a secret may have been put in any field.
-        explained = islice(explain(error, kind, given, _sort_of), _MAX_FAULTS)
-        faults = [
-            {"field": field_name(("settings", *path))[:80], "message": message}
-            for path, message in explained
-        ]
-    detail = " ".join(f"{fault['field']}: {fault['message']}" for fault in faults)
-    raise InvalidError("invalid_connection", detail, errors=faults)
+        explained = explain(error, kind, given, _sort_of)
+        refusal = invalid_fields("invalid_connection", explained, within=("settings",))
+    # Out here, so that it is not chained to an error that holds the settings.
+    raise refusal
 
 
 def _sort_of(value: Json) -> str:

@@ -49,8 +49,7 @@ class ButtonLink(LinkKind[SentMail]):
                 raise NotFoundError("link_not_found", "This button is no longer good.")
             # The link's view has spent the budget.
             store([Report(message, event)], metered=False)
-        page = self.page(link, target)
-        return Page(page.template, page.context | {"done": True})
+        return self.page(link, target).as_receipt()
 
 
 def action_of(link: Link) -> str:

@@ -8,20 +8,20 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 
-from django.conf import settings
 from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
 
 from waits.models import TicketKey
 from workflows.definition.values import Json, to_json
 from workflows.errors import NotFoundError, UnreadableError
 from workflows.ids import new_id
+from workflows.public import public_url
 from workflows.sealing import seal, unseal
 
 OPEN, CLICK, UNSUBSCRIBE = "o", "c", "u"
 
 
 def url_prefix(purpose: str) -> str:
-    return f"{settings.EZFLOW_BASE_URL.rstrip('/')}/m/{purpose}/"
+    return public_url(f"/m/{purpose}/")
 
 
 def ticket_keys() -> list[str]:

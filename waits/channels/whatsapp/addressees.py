@@ -6,8 +6,9 @@ A reply may name its sender by another number than the one dialled, or by a user
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from waits.events.messages import Outbox, is_searchable
+from waits.events.messages import Outbox
 from waits.models import Addressee, Message
+from workflows.definition.values import is_searchable
 
 
 def remember(names: Iterable[tuple[Message, str]]) -> None:

@@ -8,7 +8,6 @@ from waits.events.inbox import NewEvent
 from waits.events.messages import (
     Outbox,
     failure_event,
-    is_searchable,
     press_event,
     reply_event,
     stage_event,
@@ -16,6 +15,7 @@ from waits.events.messages import (
 from waits.events.topics import digest
 from waits.links.tokens import scrub
 from waits.models import Message
+from workflows.definition.values import is_searchable
 from workflows.engine.bulk import update_rows
 
 _STAGES = {"delivered": "delivered", "read": "read", "played": "read"}
