@@ -195,3 +195,14 @@ def test_reminding_recipients_repeats_the_request_only_if_it_failed(
     resend(world)
     world.work()
     assert (len(http_server.requests), delivery(world)) == (requests, "sent")
+
+
+def test_a_clean_up_is_told_that_the_partner_may_have_the_request(world, http_server):
+    world.save({"slug": "undo", "nodes": [{"id": "note", "type": "SET", "values": {}}]})
+    http_server.script(drop)
+    run = world.start(flow(http_server.url) | {"onAbort": "undo"})
+
+    world.skip(days=2)
+
+    error = run.job.clean_up.run.start["input"]["error"]
+    assert (error["code"], error.get("inDoubt")) == ("timeout_edge_missing", ["wait"])

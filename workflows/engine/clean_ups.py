@@ -71,7 +71,7 @@ def _input(job: Job) -> Json:
 
 def _in_doubt(job: Job) -> list[str]:
     """The nodes with an attempt that was cut off. They may have acted, or may yet."""
-    failures = job.history.filter(kind__in=["attempt_failed", "step_failed"])
+    failures = job.history.filter(kind__in=["attempt_failed", "request_failed", "step_failed"])
     return sorted({each.node_id for each in failures.iterator() if each.detail["code"] in IN_DOUBT})
 
 
