@@ -106,6 +106,11 @@ class AnswerWait(WaitNode):
         route = self._timeout_route(labels)
         return [*self.answered_routes(), *([route] if route else [])]
 
+    def why_never(self, label: str) -> str | None:
+        if label != TIMEOUT:
+            return None
+        return f'"onTimeout: {self.on_timeout}" passes it over. Remove that, or the edge.'
+
     def check(self, graph: Graph) -> Iterator[Remark]:
         if self.on_timeout == "branch" and TIMEOUT not in graph.labels(self.id):
             result = "go on as if unanswered" if self.fallback_route() else "fail"

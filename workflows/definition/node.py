@@ -135,6 +135,10 @@ class Node(Schema):
         """Every way to end short of failing, given the labels on its outgoing edges."""
         return [Route(frozenset({UNLABELLED}))]
 
+    def why_never(self, label: str) -> str | None:
+        """For a label of its kind that its own fields rule out: the cause, and the fix."""
+        return None
+
     def check(self, graph: Graph) -> Iterator[Remark]:
         """Faults and warnings that field types alone don't find."""
         return iter(())

@@ -37,6 +37,8 @@ def _unknown_label(node: Node, edge: Edge, known: set[str]) -> str:
             f"such as {listed(named - {ERROR})}."
         )
     cause = f"{source} has no label {quoted(edge.label)}."
+    if why := node.why_never(edge.label):
+        return f"{cause} {why}"
     if match := nearest(edge.label, named):
         return f"{cause} Did you mean {quoted(match)}?"
     return f"{cause} Use {listed(named)}{' or no label' if UNLABELLED in known else ''}."
