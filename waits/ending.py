@@ -13,6 +13,7 @@ from waits.models import CommWaitPool
 from workflows.definition.outcomes import Ending
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import drop_effects, withdraw
+from workflows.engine.waiting import wait_store
 from workflows.errors import ConflictError
 
 Outcome = CommWaitPool.Outcome
@@ -66,12 +67,14 @@ def still_unanswered(ledger: Ledger, waits: Sequence[CommWaitPool]) -> list[Comm
 def answering(wait: CommWaitPool) -> Iterator[tuple[Ledger, CommWaitPool]]:
     """The wait under its Job's lock, if it still takes an answer; else `WaitEndedError`."""
     with locked([wait.job_id]) as ledger:
+        # A stored `stopOn` event came first, however far behind the workers are.
+        wait_store().before_turn(ledger, [job for job in ledger.jobs.values() if job.is_live])
         current = open_waits(ledger, CommWaitPool.objects.filter(id=wait.id))
         in_time = current and current[0].job.is_live and current[0].takes_answers_at(ledger.now)
         if in_time and still_unanswered(ledger, current):
             yield ledger, current[0]
             return
-    # Out here, so that a stored answer which has just won is committed.
+    # Out here, so that a stored answer or stop which has just won is committed.
     raise WaitEndedError
 
 

@@ -12,7 +12,7 @@ from workflows.models import Job
 
 class WaitStore(Protocol):
     def before_turn(self, ledger: Ledger, jobs: Sequence[Job]) -> None:
-        """The last word before these Jobs run any step. It may finish some of them."""
+        """The last word before these Jobs run a step or take an answer. It may finish some."""
 
     def write(self, ledger: Ledger, job: Job, writes: Writes) -> None:
         """Store the waits that a turn began."""
