@@ -123,8 +123,10 @@ CELERY_WORKER_REDIRECT_STDOUTS = False
 # Without this Celery reconnects to the database for every task.
 CELERY_DB_REUSE_MAX = 100_000
 CELERY_BEAT_SCHEDULER = "ezflow.celery:PromptScheduler"
+# Neither expires: a worker judges that by its own clock, and one that ran fast would drop them all.
 CELERY_BEAT_SCHEDULE = ezflow.BEAT_SCHEDULE | {
-    "ezflow.unfreeze": {"task": "ezflow.unfreeze", "schedule": 3.0, "options": {"expires": 3}}
+    "ezflow.sweep": ezflow.BEAT_SCHEDULE["ezflow.sweep"] | {"options": {}},
+    "ezflow.unfreeze": {"task": "ezflow.unfreeze", "schedule": 3.0},
 }
 
 EZFLOW_ALLOWED_NETWORKS: list[str] = []

@@ -54,6 +54,13 @@ class ThriftyCelery(Celery):
             self._sent[queue] += 1
         return super().send_task(name, *args, **options)
 
+    # Celery puts $CELERY_BROKER_URL before any setting, and that would be another project's.
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Connection:
+        return super().connection_for_read(url or settings.CELERY_BROKER_URL, **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Connection:
+        return super().connection_for_write(url or settings.CELERY_BROKER_URL, **options)
+
 
 def _is_full(queue: str) -> bool:
     try:
@@ -69,6 +76,7 @@ def _redis(url: str) -> Any:
 
 def make_app(*, set_as_current: bool) -> Celery:
     new = ThriftyCelery("ezflow", set_as_current=set_as_current)
+    new.backend_cls = "disabled"  # Whatever $CELERY_RESULT_BACKEND says.
     new.config_from_object("django.conf:settings", namespace="CELERY")
     new.autodiscover_tasks()
     return new

@@ -5,17 +5,22 @@ Further arguments go to that program.
 
 import gc
 import io
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 
 import django
+from celery.exceptions import SecurityWarning
 from django.core.management import call_command, execute_from_command_line
 
 from ezflow import environment, variables
 from ezflow.base_settings import EFFECTS_QUEUE, TURNS_QUEUE
 from ezflow.sockets import listen
+
+logger = logging.getLogger(__name__)
 
 
 def run(name: str, arguments: list[str]) -> None:
@@ -65,6 +70,10 @@ def _celery(program: list[str], arguments: list[str]) -> None:
 
 
 def _worker(name: str, queue: str, arguments: list[str]) -> None:
+    # Celery's warning spans lines outside the log's format, and takes any unnamed group for root.
+    warnings.simplefilter("ignore", SecurityWarning)
+    if sys.platform != "win32" and os.geteuid() == 0:
+        logger.warning("This worker runs as root, and so will its Python steps.")
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     _celery(["worker", f"--queues={queue}", f"--hostname={name}@%h", *quiet], arguments)
 

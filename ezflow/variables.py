@@ -10,7 +10,7 @@ import re
 from email.headerregistry import HeaderRegistry
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 import environ
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -18,6 +18,14 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 MIN_SECRET_KEY_LENGTH = 32
+# Those that kombu and redis-py both read. kombu crashes on most others.
+_REDIS_OPTIONS = {
+    "ssl_ca_certs": ".+",
+    "ssl_cert_reqs": "required|optional|none",
+    "ssl_certfile": ".+",
+    "ssl_check_hostname": "(?i)true|false",
+    "ssl_keyfile": ".+",
+}
 
 
 def _items(text: str) -> list[str]:
@@ -50,9 +58,17 @@ def database_url(text: str) -> dict[str, Any]:
 
 
 def redis_url(text: str) -> str:
-    if not re.fullmatch(r"/?\d*", _url(text, "redis", "rediss").path):
+    # Celery's manual writes CERT_REQUIRED, which redis-py refuses.
+    text = re.sub(r"(?<=ssl_cert_reqs=)CERT_(\w+)", lambda match: match[1].lower(), text)
+    url = _url(text, "redis", "rediss")
+    if not re.fullmatch(r"/?\d*", url.path):
         raise ValueError("must end in a database number, as in redis://host:6379/0")
-    return text
+    for name, value in parse_qsl(url.query):
+        if url.scheme != "rediss" or name not in _REDIS_OPTIONS:
+            raise ValueError(f"takes no options but {', '.join(_REDIS_OPTIONS)}, after rediss://")
+        if not re.fullmatch(_REDIS_OPTIONS[name], value):
+            raise ValueError(f"has a value that {name} doesn't take")
+    return text.replace(";", "%3B")  # kombu would take what follows for a second server.
 
 
 def email_url(text: str) -> str:

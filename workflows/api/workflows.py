@@ -39,7 +39,10 @@ class WorkflowView(ApiView):
         media_types=("application/json", "application/yaml"),
     )
     def put(self, request: Request, slug: str) -> Response:
-        """A changed definition becomes a new version. Needs a live key."""
+        """A changed definition becomes a new version. Needs a live key.
+
+        `ezflow schema` prints the JSON Schema of the body.
+        """
         self.require_live_key("change a workflow")
         self.require_format("yaml", "json")
         source = read_body(request._request, MAX_VALUE_BYTES)
