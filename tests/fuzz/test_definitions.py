@@ -1,0 +1,61 @@
+"""The examples, changed at random, through saving, starting and their first turns."""
+
+import json
+
+import pytest
+
+import ezflow.example_steps  # noqa: F401
+from ezflow.management.commands.demo import examples
+from ezflow.testing.connecting import connect, connections_named
+from tests.fuzz.mutations import SCALE, mutated, trying
+from workflows.catalog import save_workflow
+from workflows.definition.loading import load_document
+
+# What any of the examples reads.
+INPUT = {
+    **dict.fromkeys(("email", "requester", "signer", "user"), "kim@example.com"),
+    **dict.fromkeys(("contract", "customer", "name", "reason", "role", "system"), "Acme"),
+    "amount": 7200,
+    "count": 2,
+    "number": 1042,
+    "for": "P30D",
+    "phone": "+12025550142",
+}
+
+
+@pytest.fixture
+def documents(world):
+    """The examples, saved as they are, with the connections that they name."""
+    documents = []
+    for path in sorted(examples(), key=lambda path: "clean-up" not in path.name):
+        definition = save_workflow(world.workspace, path.read_text()).version.definition
+        for named in connections_named(definition):
+            connect(world.workspace, *named)
+        documents.append(load_document(path.read_text()).data)
+    return documents
+
+
+def test_a_changed_definition_is_refused_or_runs(world, documents, random, work):
+    started = 0
+    for _ in range(150 * SCALE):
+        valid = random.choice(documents)
+        document, path = mutated(valid, random), f"workflows/{valid['slug']}"
+        with trying(document):
+            saved = world.api.put(path, json.dumps(document))
+            assert saved.status_code in (200, 400, 413, 422)
+            if saved.status_code == 200:
+                started += world.api.post(f"{path}/jobs", {"input": INPUT}).status_code == 201
+                work()
+    assert started > 10
+
+
+def test_a_changed_input_is_refused_or_runs(world, documents, random, work):
+    started = 0
+    for _ in range(40 * SCALE):
+        slug, input = random.choice(documents)["slug"], mutated(INPUT, random)
+        with trying((slug, input)):
+            response = world.api.post(f"workflows/{slug}/jobs", {"input": input})
+            assert response.status_code < 500
+            started += response.status_code == 201
+            work()
+    assert started > 10
