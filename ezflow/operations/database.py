@@ -23,6 +23,7 @@ _END_FROZEN = """
     WHERE application_name = %s AND datname = current_database() AND usename = session_user
         AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
         AND allowed > '0' AND state_change < now() - allowed
+        AND pid NOT IN (SELECT pid FROM pg_stat_progress_copy)
 """
 
 
@@ -33,7 +34,10 @@ def with_limits(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def end_frozen_transactions() -> int:
-    """One that froze amid a bulk write or a long result isn't "idle", so no timeout ends it."""
+    """One that froze amid a bulk write or a long result isn't "idle", so no timeout ends it.
+
+    A healthy COPY looks the same while it waits for more rows. Only Python steps and a move use it.
+    """
     if connection.vendor != "postgresql":
         return 0
     with connection.cursor() as cursor:

@@ -179,6 +179,28 @@ def test_a_process_that_falls_silent_loses_its_locks(transactional_db, world, mi
         wait_until(is_free)
 
 
+@pytest.mark.postgres
+def test_a_long_copy_that_keeps_sending_is_not_taken_for_frozen(transactional_db):
+    with (
+        connection.cursor() as cursor,
+        closing(psycopg.connect(connection.connection.info.dsn, **with_limits({}))) as loader,
+    ):
+        loader.execute("CREATE TEMPORARY TABLE loaded (n int)")
+        cursor.execute("SET idle_in_transaction_session_timeout=200")
+        overdue = """SELECT 1 FROM pg_stat_activity
+            WHERE pid = %s AND state_change < now() - interval '200ms'"""
+        with loader.cursor().copy("COPY loaded FROM STDIN") as copy:
+
+            def has_sent_past_the_limit():
+                copy.write_row([1])
+                return cursor.execute(overdue, [loader.info.backend_pid]).fetchone()
+
+            wait_until(has_sent_past_the_limit)
+            ended = end_frozen_transactions()
+            cursor.execute("RESET idle_in_transaction_session_timeout")
+        assert ended == 0
+
+
 def test_a_connection_gives_up_on_a_server_that_has_vanished(postgres_server):
     with psycopg.connect(postgres_server.url(), **with_limits({})) as database:
         with socket.fromfd(database.fileno(), socket.AF_INET, socket.SOCK_STREAM) as link:
