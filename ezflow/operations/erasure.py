@@ -13,6 +13,7 @@ from ezflow.operations.retention import jobs_at_rest
 from waits.models import Event
 from workflows.engine.chores import BATCH
 from workflows.engine.jobs import delete_job
+from workflows.engine.ledger import locked
 from workflows.errors import ConflictError, InvalidError
 from workflows.models import Job
 from workflows.workspaces.models import Workspace
@@ -46,18 +47,21 @@ class Erasure:
         place: UUID | int | None = _place(cursor)
         ends, needed = time.monotonic() + SECONDS_A_CALL, NeededEvents()
         while place is not None:
-            place = self._jobs(place) if isinstance(place, UUID) else self._events(place, needed)
+            if isinstance(place, UUID):
+                place = self._jobs(place, needed)
+            else:
+                place = self._events(place, needed)
             if place is not None and time.monotonic() > ends:
                 return str(place)
         return None
 
-    def _jobs(self, after: UUID) -> UUID | int:
+    def _jobs(self, after: UUID, needed: NeededEvents) -> UUID | int:
         ids = _page(Job.objects.filter(**self._scope, id__gt=after))
         search = Search(self.address)
         for model, job_id in job_tables().items():
             search.through(model._base_manager.filter(**{f"{job_id}__in": ids}), job_id)
         at_rest = jobs_at_rest().filter(id__in=search.found).only("id")
-        erased = {job.id for job in at_rest if self._dry_run or _deleted(job)}
+        erased = {job.id for job in at_rest if self._dry_run or _deleted(job, needed)}
         self.erased.jobs += map(str, sorted(erased))
         self.erased.unfinished_jobs += map(str, sorted(search.found - erased))
         self.erased.unreadable_jobs += map(str, sorted(search.unreadable - search.found))
@@ -75,9 +79,12 @@ class Erasure:
         return ids[-1] if ids else None
 
 
-def _deleted(job: Job) -> bool:
+def _deleted(job: Job, needed: NeededEvents) -> bool:
     try:
-        delete_job(job)
+        with locked([job.id]):
+            runs = Job.objects.filter(cleans_up__job=job).values_list("id", flat=True)
+            needed.spare_from([job.id, *runs])
+            delete_job(job)
     except ConflictError:
         return False
     return True

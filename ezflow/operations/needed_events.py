@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from functools import cache
 from typing import NamedTuple
+from uuid import UUID
 
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 
@@ -46,6 +47,11 @@ class NeededEvents:
         owners = Job.objects.filter(id=OuterRef("job_id"), finished_at=None)
         in_use = events.filter(Q(due_at__isnull=False) | Exists(owners) | Exists(listeners))
         return needed.union(in_use.values_list("id", flat=True))
+
+    def spare_from(self, job_ids: Collection[UUID]) -> None:
+        """Before these Jobs are deleted: another may be waiting on the stages of their messages."""
+        stages = Event.objects.filter(job_id__in=job_ids).exclude(correlation_id="")
+        Event.objects.filter(id__in=self.among(stages)).update(job=None)
 
     def _is_wanted_later(self, workspace_id: int, mode: str, name: str, at: datetime) -> bool:
         horizons = self._horizons(workspace_id, mode)

@@ -59,9 +59,7 @@ class _Pruning:
         with locking(Job.objects.filter(id__in=ids), skip_locked=True) as ledger:
             # Asked again under the lock: one may have been retried.
             ids = list(_expired_jobs().filter(id__in=ledger.jobs).values_list("id", flat=True))
-            # Another Job may be waiting on the stages of these Jobs' messages.
-            stages = Event.objects.filter(job_id__in=ids).exclude(correlation_id="")
-            Event.objects.filter(id__in=self._needed.among(stages)).update(job=None)
+            self._needed.spare_from(ids)
             Job.objects.filter(id__in=ids).only("id").delete()
         self.deleted["jobs"] += len(ids)
         return bool(ids)

@@ -27,6 +27,13 @@ edges:
   - {from: paid, to: ask}
   - {from: ask, to: ship, label: approved}
 """
+LATER = """
+slug: later
+nodes:
+  - {id: nap, type: DELAY, duration: P100D}
+  - {id: wait, type: WAIT_FOR_EVENT, timeout: P5Y, onTimeout: fail, %s}
+edges: [{from: nap, to: wait}]
+"""
 QUICK = "slug: quick\nnodes: [{id: a, type: SET, values: {done: true}}]"
 
 

@@ -5,11 +5,11 @@ from django.test import Client
 
 from ezflow.operations import erasure
 from ezflow.operations.mentions import job_tables
-from tests.operations.conftest import QUICK, approve, post_event, row_counts
+from tests.operations.conftest import LATER, QUICK, approve, post_event, row_counts
 from tests.support.api import refusal
 from tests.support.mail import mails
 from tests.support.world import World
-from waits.models import Event
+from waits.models import Event, Message
 from workflows.catalog import disable_workflow
 from workflows.engine.jobs import cancel_job
 from workflows.models import Job
@@ -159,3 +159,19 @@ def test_a_bad_request_erases_nothing(world, body, code):
     world.start(QUICK, {"email": ANN})
     assert refusal(world.api.post("erasures", body)) == (400, code)
     assert Job.objects.exists()
+
+
+def test_a_stage_that_another_job_awaits_outlives_the_erased_job_that_sent_the_mail(world, order):
+    sender = order()
+    approve(world)
+    message = Message.objects.get().id
+    follower = world.start(LATER % f"event: opened, correlationId: {message}")
+    post_event(world, "opened", message, payload=ANN)
+
+    erased = erase(world)
+    world.skip(days=100)
+
+    assert follower.status == "COMPLETED"
+    assert (erased["jobs"], erased["eventsKept"]) == ([str(sender.id)], 1)
+    erase(world)
+    assert not Event.objects.filter(name="opened").exists()

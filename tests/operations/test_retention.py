@@ -4,7 +4,7 @@ from django.contrib.sessions.models import Session
 from ezflow import tasks
 from ezflow.models import LoginAttempt
 from ezflow.operations import retention
-from tests.operations.conftest import QUICK, approve, post_event
+from tests.operations.conftest import LATER, QUICK, approve, post_event
 from tests.support.world import World
 from waits.models import Event, Message
 from workflows.catalog import disable_workflow, enable_workflow
@@ -13,13 +13,6 @@ from workflows.engine.jobs import cancel_job
 from workflows.engine.turns import take_turns
 from workflows.models import Job
 
-LATER = """
-slug: later
-nodes:
-  - {id: nap, type: DELAY, duration: P100D}
-  - {id: wait, type: WAIT_FOR_EVENT, timeout: P5Y, onTimeout: fail, %s}
-edges: [{from: nap, to: wait}]
-"""
 PAID = 'event: paid, correlationId: "{{ input.key }}"'
 
 
