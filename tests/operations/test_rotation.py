@@ -48,7 +48,9 @@ def test_after_a_rotation_everything_goes_on_without_the_old_key(
 
     assert before[new_id] == 0
     assert done["valuesByKey"] == {new_id: before[old_id], old_id: 0}
-    assert re.search(f"{old_id} +0 +no stored value needs it", ezflow("rotate-keys"))
+    report = ezflow("rotate-keys")
+    assert re.search(f"{old_id} +0 +no stored value needs it", report)
+    assert report.strip().endswith("still needed by backups made with it.")
     settings.EZFLOW_ENCRYPTION_KEYS = keys[:1]
     approve(world)
     assert (waiting.status, order().status) == ("COMPLETED", "WAITING")

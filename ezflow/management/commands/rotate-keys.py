@@ -13,10 +13,7 @@ from workflows.sealing import key_id_of, key_ids
 # A row that is locked is passed over, and had at the next pass.
 _PASSES = 3
 _CORRUPT_SHOWN = 20
-_STILL_NEEDED = (
-    "An old key is still needed by backups made with it, and by the click and unsubscribe links "
-    "of tracked mail sent with it."
-)
+_STILL_NEEDED = "An old key is still needed by backups made with it."
 
 
 def _standing(key_id: str, values: int) -> str:
