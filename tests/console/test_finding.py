@@ -5,12 +5,15 @@ import re
 
 import pytest
 
-from tests.console.conftest import url, words
+from tests.console.conftest import Console, url, words
 from tests.console.stories import BROKEN, ORDER, PAYMENT, REFUND
 from tests.events.conftest import channel  # noqa: F401
+from tests.outbound.test_callback_request import flow
+from tests.support.http import drop
 from waits.models import CommWaitPool
 from workflows.catalog import drain_workflow, enable_workflow
 from workflows.engine.sweep import sweep
+from workflows.workspaces.tenants import create_workspace
 
 
 def found(console, **query):
@@ -124,3 +127,14 @@ def test_the_overview_says_when_the_engine_is_behind(world, operator):
     page = operator.read("overview")
     assert "The last sweep was 300 s ago" in page
     assert "Work has been due for 5 min" in page
+
+
+def test_a_failed_callback_request_shows_while_its_job_still_waits(world, operator, http_server):
+    http_server.script(drop)
+    run = world.start(flow(http_server.url))
+    assert run.status == "WAITING"
+    assert re.search("Not delivered.*The request failed", operator.read("overview"))
+    assert "Not delivered" not in operator.read("overview", mode="test")
+    assert "Not delivered" not in Console(create_workspace("other"), "owner").read("overview")
+    world.skip(days=8)
+    assert "Not delivered" not in operator.read("overview")

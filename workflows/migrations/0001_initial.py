@@ -254,7 +254,12 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "history entries",
                 "indexes": [
-                    models.Index(models.F("job"), models.F("id"), name="ezflow_history_listing")
+                    models.Index(models.F("job"), models.F("id"), name="ezflow_history_listing"),
+                    models.Index(
+                        models.F("at"),
+                        condition=models.Q(("kind__in", ["request_failed", "slack_post_failed"])),
+                        name="ezflow_history_unsent",
+                    ),
                 ],
             },
         ),

@@ -9,6 +9,7 @@ from workflows.models.catalog import Workflow, WorkflowVersion
 from workflows.models.fields import IndexField
 from workflows.models.jobs import (
     FAILED_CLEAN_UP,
+    FAILED_SENDING,
     STALLED,
     HistoryEntry,
     Job,
@@ -20,6 +21,7 @@ from workflows.models.steps import Step, StepRow
 
 __all__ = [
     "FAILED_CLEAN_UP",
+    "FAILED_SENDING",
     "MAX_KEY_LENGTH",
     "STALLED",
     "CancelRequest",

@@ -115,6 +115,10 @@ class ResumeWorkflowSnapshot(models.Model):
     saved_at = models.DateTimeField()
 
 
+# The wait may still be open after these, so no status shows them.
+FAILED_SENDING = Q(kind__in=["request_failed", "slack_post_failed"])
+
+
 class HistoryEntry(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="history", db_index=False)
     at = models.DateTimeField()
@@ -127,4 +131,7 @@ class HistoryEntry(models.Model):
 
     class Meta:
         verbose_name_plural = "history entries"
-        indexes = [models.Index("job", "id", name="ezflow_history_listing")]
+        indexes = [
+            models.Index("job", "id", name="ezflow_history_listing"),
+            models.Index("at", name="ezflow_history_unsent", condition=FAILED_SENDING),
+        ]

@@ -12,13 +12,14 @@ from ezflow import health
 from ezflow.console.runs.activity import MAX_COUNTED, PERIODS, activity_of
 from ezflow.console.runs.data import words
 from ezflow.console.runs.finding import listed_jobs
+from ezflow.console.runs.history import note_of
 from ezflow.console.shell import Page, Visit
 from ezflow.templatetags.ezflow_console import span
 from waits.events import facts
 from waits.models import CommWaitPool, Event, Recipient
 from waits.models.events import UNDELIVERED
 from workflows.engine.chores import chores
-from workflows.models import CleanUp, Job
+from workflows.models import FAILED_SENDING, CleanUp, HistoryEntry, Job
 from workflows.workspaces.models import Mode
 
 ROWS = 6
@@ -40,7 +41,12 @@ def overview(visit: Visit) -> HttpResponse:
     ours = {"workspace": visit.workspace, "mode": mode}
     jobs = listed_jobs(visit.workspace).filter(mode=mode)
     waits = CommWaitPool.objects.filter(**ours).defer("sealed_data").prefetch_related(_job("job"))
-    troubles = [*_stalled(jobs), *_failed_clean_ups(ours), *_undelivered(ours, now - RECENT)]
+    troubles = [
+        *_stalled(jobs),
+        *_failed_clean_ups(ours),
+        *_undelivered(ours, now - RECENT),
+        *_failed_sendings(ours, now - RECENT),
+    ]
     context = {
         "title": "Overview",
         "mode": mode,
@@ -110,6 +116,14 @@ def _undelivered(ours: dict[str, Any], since: datetime) -> Iterator[Trouble]:
         if event.job:
             why = words(lambda: facts.failure_reason(event))  # noqa: B023
             yield Trouble(event.received_at, f"Message {event.name}", event.job, why)
+
+
+def _failed_sendings(ours: dict[str, Any], since: datetime) -> Iterator[Trouble]:
+    entries = HistoryEntry.objects.filter(
+        FAILED_SENDING, **{f"job__{name}": value for name, value in ours.items()}, at__gte=since
+    )
+    for entry in entries.order_by("-at").prefetch_related(_job("job"))[:ROWS]:
+        yield Trouble(entry.at, "Not delivered", entry.job, note_of(entry).text)
 
 
 PAGES = [Page("", overview, "overview")]
