@@ -1,4 +1,4 @@
-from html import unescape
+from html import escape, unescape
 
 import pytest
 
@@ -140,3 +140,12 @@ def test_markup_in_a_definition_stays_text(world, owner):
     for answer in answers:
         assert "<img src=x" not in answer.text
         assert "&lt;img src=x" in answer.text
+
+
+@pytest.mark.parametrize("page", ["workflow-new-check", "workflow-new"])
+def test_markup_in_a_node_id_is_a_fault_that_shows_as_text(world, owner, page):
+    source = f"slug: odd\nnodes: [{{id: '{MARKUP}', type: SET, values: {{}}}}]"
+    shown = owner.post(url(world.workspace, page), {"source": source, "base": 0}).text
+    assert MARKUP in unescape(shown.replace(escape(source), ""))
+    assert "<img src=x" not in shown
+    assert not Workflow.objects.exists()
