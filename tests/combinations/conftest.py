@@ -36,6 +36,14 @@ WAITS = {
 }
 ANSWERABLE = [id for id in WAITS if id != "delay"]
 
+STOP_ON = {"event": "over", "correlationId": "7"}
+# The ways to end a Job from outside, each with the status that it leaves.
+ENDINGS = {
+    "cancel": ("CANCELLED", lambda api, run: api.post(f"jobs/{run.id}/cancel")),
+    "disable": ("FAILED", lambda api, run: api.post("workflows/flow/disable")),
+    "stopOn": ("COMPLETED", lambda api, run: api.post("events", STOP_ON)),
+}
+
 
 def every_wait(*, racing=False, soonest=None):
     """Each lasts an hour, `soonest` a little less, and leads to `<id>_answered` or `<id>_late`."""
@@ -75,8 +83,8 @@ class Outside:
         slack.connect(self.api)
         self.api.put("connections/partner", {"kind": "http", "settings": {"baseUrl": partner.url}})
 
-    def start(self, graph, input=None, **header):
-        return self.world.start({"slug": "flow", **graph, **header}, input, mode=self.mode)
+    def start(self, graph, **header):
+        return self.world.start({"slug": "flow", **graph, **header}, mode=self.mode)
 
     def answerer(self, id):
         """Answers the latest question of that wait, whenever it is called. Gives the response."""

@@ -2,7 +2,15 @@
 
 import pytest
 
-from tests.combinations.conftest import ANSWERABLE, WAITS, every_wait, followed, in_a_loop
+from tests.combinations.conftest import (
+    ANSWERABLE,
+    ENDINGS,
+    STOP_ON,
+    WAITS,
+    every_wait,
+    followed,
+    in_a_loop,
+)
 from tests.support.api import Api
 from tests.support.mail import mails
 from waits.models import CommWaitPool
@@ -73,14 +81,6 @@ def test_waits_side_by_side_each_take_their_answer_and_only_in_their_mode(outsid
     assert {"This is a test." in mail.text for mail in mails()} == {mode == "test"}
 
 
-ENDINGS = {
-    "cancel": ("CANCELLED", lambda api, run: api.post(f"jobs/{run.id}/cancel")),
-    "disable": ("FAILED", lambda api, run: api.post("workflows/flow/disable")),
-    "stopOn": (
-        "COMPLETED",
-        lambda api, run: api.post("events", {"event": "over", "correlationId": "7"}),
-    ),
-}
 SHAPES = {
     "side by side": every_wait(),
     "racing in a loop": in_a_loop(every_wait(racing=True), batchSize=2, allowWaits=True),
@@ -93,7 +93,7 @@ def test_a_job_that_is_ended_follows_no_edge_whatever_comes_before_the_workers_d
     outside, ending, shape
 ):
     status, end = ENDINGS[ending]
-    run = outside.start(SHAPES[shape], stopOn={"event": "over", "correlationId": "7"})
+    run = outside.start(SHAPES[shape], stopOn=STOP_ON)
     answerers, sent = outside.answerers(), len(mails())
 
     end(outside.api, run)
