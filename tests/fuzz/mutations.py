@@ -71,6 +71,27 @@ def _repeat(owner, key, random):
         owner[random.choice(ODD_TEXTS)] = deepcopy(owner[key])
 
 
+def unstorable(value):
+    """For each text in it, a copy where that ends in NUL, which chance alone would seldom try."""
+    if _holds_json(value):
+        yield from map(json.dumps, unstorable(json.loads(value)))
+    elif isinstance(value, str):
+        yield value + "\x00"
+    elif isinstance(value, dict):
+        yield from (value | {key: new} for key in value for new in unstorable(value[key]))
+    elif isinstance(value, list):
+        for at, item in enumerate(value):
+            yield from ([*value[:at], new, *value[at + 1 :]] for new in unstorable(item))
+
+
+def unstorable_bodies(body, content_type):
+    if content_type == "application/json":
+        return [text.encode() for text in unstorable(body.decode())]
+    if content_type == "application/x-www-form-urlencoded":
+        return [urlencode(form).encode() for form in unstorable(dict(parse_qsl(body.decode())))]
+    return []
+
+
 def mutated_body(body, content_type, random):
     if random.random() < 0.9:
         if content_type == "application/json":

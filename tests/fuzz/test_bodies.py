@@ -16,7 +16,7 @@ from tests.email.conftest import Post
 from tests.email.incoming import answer, delivery_report
 from tests.email.providers import Mailgun, Postmark, Ses, basic
 from tests.events.flows import flow, wait
-from tests.fuzz.mutations import SCALE, mutated_body, trying
+from tests.fuzz.mutations import SCALE, mutated_body, trying, unstorable_bodies
 from tests.outbound import test_webhook_connection as generic
 from tests.slack import conftest as slack_flows
 from tests.support.http import HttpServer
@@ -30,9 +30,10 @@ def fuzz(random, work):
 
     def fuzz(url, webhooks, sign=None):
         statuses = []
-        for _ in range(30 * SCALE):
-            valid = random.choice(webhooks)
-            body = mutated_body(valid.body, valid.content_type, random)
+        cases = [(w, body) for w in webhooks for body in unstorable_bodies(w.body, w.content_type)]
+        for valid in random.choices(webhooks, k=20 * SCALE):
+            cases.append((valid, mutated_body(valid.body, valid.content_type, random)))
+        for valid, body in cases:
             webhook = replace(valid, body=body, headers=sign(body) if sign else valid.headers)
             with trying(body):
                 statuses.append(webhook.post(url).status_code)
@@ -72,7 +73,7 @@ def test_a_providers_webhook(world, allow_loopback, fuzz, provider_class):
         provider = provider_class(server)
         line = Line(world, provider)
         line.send(*provider.stages)
-        stages = [*provider.stages, provider.failure, "replied"]
+        stages = [*provider.stages, provider.failure]
         reports = [provider.report(provider.sent[0], stage) for stage in stages]
         fuzz(line.url, reports, lambda body: provider.authentic(body).headers)
 

@@ -1,6 +1,7 @@
 """Requests generated from the OpenAPI document. No worker runs, so no effect is performed."""
 
 import json
+import re
 from collections import defaultdict
 from types import SimpleNamespace
 
@@ -21,7 +22,7 @@ from tests.approvals.test_approval import ANN
 from tests.channels.test_whatsapp_contract import CloudApi
 from tests.email.providers import Mailgun, Postmark, Ses
 from tests.events.flows import flow, paid
-from tests.fuzz.mutations import SCALE, SEED, mutated, trying
+from tests.fuzz.mutations import SCALE, SEED, mutated, trying, unstorable
 from tests.outbound.test_webhook_connection import HMAC, SECRET, TO_EVENT
 
 CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
@@ -90,6 +91,17 @@ def test_any_request_gets_an_answer_that_the_document_describes(world, schema, e
     assert sum(min(seen) < 300 for seen in statuses.values()) > len(statuses) / 2
 
 
+def test_nul_in_any_path_or_query_is_refused_or_matches_nothing(world, existing):
+    for path, item in world.api.get("openapi.json").json()["paths"].items():
+        name = existing.get(path.split("/")[1], [""])[0]
+        real, odd = (re.sub(r"{\w+}", each, path[1:]) for each in (name, "a%00"))
+        for method, call in item.items():
+            queries = [p["name"] for p in call.get("parameters", ()) if p["in"] == "query"]
+            for target in (odd, *(f"{real}?{query}=a%00" for query in queries)):
+                with trying((method, target)):
+                    assert world.api.call(method.upper(), target).status_code < 500
+
+
 def test_a_changed_copy_of_a_valid_call_is_refused_or_done(world, existing, random):
     """For the calls whose bodies the document can't describe well enough to get past checking."""
     wait, nowhere = f"waits/{existing['waits'][0]}", SimpleNamespace(url="https://api.invalid")
@@ -108,7 +120,8 @@ def test_a_changed_copy_of_a_valid_call_is_refused_or_done(world, existing, rand
         ("POST", f"{wait}/reassign", {"from": ANN, "to": "dan@example.com"}),
     ]
     for method, path, valid in calls:
-        for body in (valid, *(mutated(valid, random) for _ in range(8 * SCALE))):
+        changed = [mutated(valid, random) for _ in range(8 * SCALE)]
+        for body in (valid, *unstorable(valid), *changed):
             with trying((path, body)):
                 response = world.api.call(method, path, json.dumps(body))
                 assert response.status_code < (300 if body is valid else 500), response.content
