@@ -6,7 +6,8 @@ JOBS ?= 5000
 FAULTS ?= 120
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+# More workers than a small machine has cores, since the tests on real processes mostly wait.
+PYTEST := $(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
 # The markers of the tests that run on PostgreSQL. CI widens this to the whole suite.
 ON_POSTGRES ?= postgres
 

@@ -228,6 +228,6 @@ class Ses(MailProvider):
                 "notificationType": "Received",
                 "mail": {"source": KIM},
                 "receipt": {"recipients": [mail["To"]], "action": {"type": action}},
-                "content": mail.as_string(maxheaderlen=0),
+                "content": mail.as_bytes().decode(),
             }
         )

@@ -30,7 +30,7 @@ def documents(world):
     for path in sorted(examples(), key=lambda path: "clean-up" not in path.name):
         definition = save_workflow(world.workspace, path.read_text()).version.definition
         for named in connections_named(definition):
-            connect(world.workspace, *named)
+            connect(world.workspace, *named, None)
         documents.append(load_document(path.read_text()).data)
     return documents
 
