@@ -32,7 +32,9 @@ def get_workflow(workspace: Workspace, slug: str) -> Workflow:
         workflow, _ = found
         workflow.workspace = workspace
         return workflow
-    raise NotFoundError("workflow_not_found", f"There is no workflow {slug[:80]!r}.")
+    slugs = Workflow.objects.filter(workspace=workspace).values_list("slug", flat=True)
+    hint = suggestion(slug[:80], list(slugs[:1000]))
+    raise NotFoundError("workflow_not_found", f"There is no workflow {slug[:80]!r}.{hint}")
 
 
 def save_workflow(

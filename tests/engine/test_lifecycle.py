@@ -172,3 +172,9 @@ def test_a_job_that_the_database_refuses_holds_up_no_other(
     refused_by_the_database.clear()
     world.skip(minutes=1)
     assert bad.status == status
+
+
+def test_a_misspelt_slug_gets_the_nearest_of_this_workspaces(world):
+    world.save(NAP)
+    with pytest.raises(EzFlowError, match='Did you mean "flow"'):
+        start_job(world.workspace, "live", "flwo")

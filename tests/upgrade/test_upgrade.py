@@ -78,7 +78,7 @@ def outside(request, transactional_db, settings, tmp_path):
             message = f"Once migrated, it differs from the models in {differences}."
             pytest.fail(f"{message} {advice(version)}", pytrace=False)
         if connection.vendor == "postgresql":
-            copy_database(file)
+            copy_database(file, lambda *progress: None)
             yield outside
         else:
             connection.ensure_connection()
