@@ -12,9 +12,9 @@ from django.utils import timezone
 from workflows.engine.faults import surviving
 from workflows.engine.nudges import holding_back, nudge
 
-BATCH = 100
-# Python runs one of them at a time, so more would gain nothing. A thread is left for the sweep.
-_HANDS = 3
+BATCH = 250
+# One runs Python while the other waits for the database. A third only contends for the GIL.
+_HANDS = 2
 # A thread goes back to Celery after this many seconds, so that a worker can shut down.
 _SHIFT = 2.0
 # While work keeps coming, a pause between small batches makes them larger and so cheaper.
@@ -90,7 +90,7 @@ class Crew:
                 sequels.add(task)
             else:
                 chore.schedule(None if done else timezone.now() + _LOOK_AGAIN)
-        linger = min(done * _LINGER_A_ROW, _MAX_LINGER) if 1 < done < BATCH else 0
+        linger = min(done * _LINGER_A_ROW, _MAX_LINGER) if 1 < done < BATCH / 2 else 0
         with self._changed:
             self._busy.remove(task)
             now = time.monotonic()
