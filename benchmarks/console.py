@@ -9,6 +9,7 @@ A time is that of a whole request through Django's test client, template include
 """
 
 import argparse
+import logging
 import os
 import statistics
 import time
@@ -212,6 +213,7 @@ def main() -> None:
         os.environ["EZFLOW_TEST_DATABASE"] = "postgres"
         settings.DATABASES["default"]["PORT"] = server.port
         django.setup()
+        logging.disable(logging.WARNING)
         import ezflow.celery  # noqa: F401 (so that the broker is the one in memory)
 
         slowest = measure(options.jobs, options.waiting)
