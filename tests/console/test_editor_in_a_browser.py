@@ -40,6 +40,7 @@ def test_an_owner_writes_a_workflow_starts_it_and_approves_it(page, live_server,
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Saved version 1")).to_be_visible()
     assert WorkflowVersion.objects.get().source.endswith(f'description: "{MARKUP}"')
+    page.wait_for_load_state()  # The text shows before the script that drops the draft has run.
     assert page.evaluate("Object.keys(localStorage).filter(key => key.includes('draft'))") == []
 
     # The draft remembers its version, so that it replaces no later one unasked.

@@ -71,6 +71,8 @@ class PostgresServer(Server):
             "--unix_socket_directories=",
             "--max_connections=300",
             f"--fsync={'on' if self.fsync else 'off'}",
+            # In tests, statistics on near-empty tables would make query plans a matter of timing.
+            f"--autovacuum={'on' if self.fsync else 'off'}",
         ]
         return Process(command, self.directory / "postgres.log", **options)
 
