@@ -273,6 +273,43 @@ def test_a_message_that_nobody_saw_takes_no_reply(world, whatsapp, two_questions
     assert answered(world, two_questions) == [True, False]
 
 
+def test_a_message_reported_failed_before_its_send_returned_takes_no_reply(
+    transactional_db, world, whatsapp
+):
+    def fail_first(request):
+        answer = whatsapp.accept(request)
+        whatsapp.report(whatsapp.status("failed", errors=[WINDOW_CLOSED]))
+        connection.close()
+        return answer
+
+    first = world.start(asking())
+    world.skip(minutes=1)
+    whatsapp.contacts[KIM] = {"wa_id": KIM, "user_id": KIM_USER_ID}
+    whatsapp.script(fail_first)
+    second = world.start(asking())
+    whatsapp.report(whatsapp.text("yes", sender={"from": KIM, "from_user_id": KIM_USER_ID}))
+
+    assert answered(world, [first, second]) == [True, False]
+
+
+@pytest.mark.parametrize("quotes_it", [False, True])
+def test_a_message_still_being_sent_takes_only_a_reply_that_quotes_it(
+    transactional_db, world, whatsapp, quotes_it
+):
+    def reply_first(request):
+        answer = whatsapp.accept(request) if quotes_it else graph_error(132001, "No template")
+        whatsapp.report(whatsapp.text("yes", quoting=quotes_it and whatsapp.sent[-1]))
+        connection.close()
+        return answer
+
+    first = world.start(asking())
+    world.skip(minutes=1)
+    whatsapp.script(reply_first)
+    second = world.start(asking())
+
+    assert answered(world, [first, second]) == [not quotes_it, quotes_it]
+
+
 def test_a_reply_without_a_phone_number_is_matched_by_a_user_id_seen_earlier(
     world, whatsapp, two_questions
 ):

@@ -9,12 +9,27 @@ from collections.abc import Collection, Iterable
 from waits.events.messages import Outbox
 from waits.models import Addressee, Message
 from workflows.definition.values import is_searchable
+from workflows.outbound.calls import TIMEOUT_SECONDS
+
+
+def dialled_name(recipient: str) -> str:
+    return recipient.removeprefix("+")
 
 
 def remember(names: Iterable[tuple[Message, str]]) -> None:
     pairs = sorted({(message.id, name) for message, name in names if is_searchable(name)})
     rows = [Addressee(message_id=id, name=name) for id, name in pairs]
     Addressee.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def remember_aliases(message: Message, names: set[str]) -> None:
+    """Those that the answer to a send gives, unless a `failed` status has outrun that answer."""
+    dialled = dialled_name(message.recipient)
+    if aliases := names - {dialled}:
+        # Added first, so that a `forget` at this very moment either takes them or is seen.
+        remember((message, name) for name in aliases)
+        if not Addressee.objects.filter(message=message, name=dialled).exists():
+            forget([message])
 
 
 def forget(messages: Collection[Message]) -> None:
@@ -32,7 +47,7 @@ class Conversations:
         self._messages: dict[str, list[Message]] = defaultdict(list)
         known = rows.filter(name__in=set(filter(is_searchable, names)))
         for name, recipient in known.values_list("name", "message__recipient").distinct():
-            self._dialled[name] |= {name, recipient.removeprefix("+")}
+            self._dialled[name] |= {name, dialled_name(recipient)}
         everyone = set().union(*self._dialled.values())
         for row in rows.filter(name__in=everyone).select_related("message"):
             self._messages[row.name].append(row.message)
@@ -42,9 +57,22 @@ class Conversations:
 
         If all were sent after it, the clocks may disagree, and that must not lose an answer.
         """
-        same = {other for name in names for other in self._dialled[name]}
         return max(
-            (message for name in same for message in self._messages[name]),
-            key=lambda message: (int(message.sent_at.timestamp()) <= written_at, message.sent_at),
+            self._to(names),
+            key=lambda message: (_readable_from(message) <= written_at, message.sent_at),
             default=None,
         )
+
+    def being_sent_to(self, names: Collection[str]) -> Message | None:
+        """The last message to them, if WhatsApp has yet to give it an id."""
+        last = max(self._to(names), key=lambda message: message.sent_at, default=None)
+        return None if last and last.provider_id else last
+
+    def _to(self, names: Collection[str]) -> list[Message]:
+        same = {other for name in names for other in self._dialled[name]}
+        return [message for name in same for message in self._messages[name]]
+
+
+def _readable_from(message: Message) -> int:
+    """One that has no id may yet be refused, for as long as its send can last."""
+    return int(message.sent_at.timestamp()) + (0 if message.provider_id else TIMEOUT_SECONDS)

@@ -62,6 +62,7 @@ def reply_events(outbox: Outbox, replies: list[Inbound]) -> Iterator[NewEvent]:
 
 
 def _unnamed_subject(conversations: Conversations, reply: Inbound) -> Message | None:
-    last = conversations.last_to(reply.names, reply.timestamp)
-    # A quote that we don't know is of someone else's message, unless ours has no id yet.
-    return None if last and reply.quoted and last.provider_id else last
+    if reply.quoted:
+        # A quote that we don't know is of someone else's message, unless ours has no id yet.
+        return conversations.being_sent_to(reply.names)
+    return conversations.last_to(reply.names, reply.timestamp)

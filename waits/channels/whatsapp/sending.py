@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from waits.channels.whatsapp.addressees import forget, remember
+from waits.channels.whatsapp.addressees import dialled_name, forget, remember, remember_aliases
 from waits.channels.whatsapp.connection import WhatsAppConnection
 from waits.channels.whatsapp.updates import Fault, Update
 from waits.events.messages import register_message, set_provider_id
@@ -38,7 +38,7 @@ def _send(effect: Effect) -> None:
     request = effect.request
     connection, account = load_connection(effect.job, request["connection"], WhatsAppConnection)
     message = register_message(effect, WHATSAPP, connection.name, request["to"])
-    remember([(message, message.recipient.removeprefix("+"))])
+    remember([(message, dialled_name(message.recipient))])
     try:
         reply = _post(account, message, request["content"])
     except EffectError as error:
@@ -47,7 +47,7 @@ def _send(effect: Effect) -> None:
         raise
     accepted = _accepted(reply)
     set_provider_id(message, accepted.id)
-    remember((message, name) for name in accepted.names)
+    remember_aliases(message, accepted.names)
 
 
 def _post(account: WhatsAppConnection, message: Message, content: dict[str, Json]) -> Reply:
