@@ -1,6 +1,8 @@
 """The two engines behind one interface, each on a new database of the same PostgreSQL."""
 
+import base64
 import os
+import pickle
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -123,12 +125,9 @@ class Dbos(Engine):
     finished_query = "SELECT count(*) FROM dbos.workflow_status WHERE status = 'SUCCESS'"
 
     def last_stamp(self, order: str) -> float:
-        query = (
-            "SELECT max(started_at_epoch_ms) FROM dbos.operation_outputs"
-            " WHERE workflow_uuid = %s AND function_name = 'stamp'"
-        )
-        [(milliseconds,)] = self.database.execute(query, [order])
-        return float(milliseconds) / 1000
+        query = "SELECT output FROM dbos.workflow_status WHERE workflow_uuid = %s"
+        [(output,)] = self.database.execute(query, [order])
+        return float(pickle.loads(base64.b64decode(output)))
 
 
 @contextmanager

@@ -49,8 +49,8 @@ _RE_READ = Cut(
 )
 _CONDITION = Cut(
     "waits/ending.py",
-    "filter(id__in=[w.id for w in waits], already_executed=False)",
-    "filter(id__in=[w.id for w in waits])",
+    "_STILL_OPEN.update(",
+    "_BY_ID.update(",
 )
 _SWEEP = Cut("workflows/engine/sweep.py", "chore.schedule()", "pass")
 

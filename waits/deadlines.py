@@ -3,21 +3,23 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from waits.ending import Outcome, answering, end_waits, open_waits, still_unanswered
+from waits.ending import Outcome, answering, end_waits, still_unanswered, waits_by_id
 from waits.kinds import wait_kind
 from waits.models import CommWaitPool
 from workflows.engine.chores import BATCH, Chore, register_chore
-from workflows.engine.fairness import FairQueue
+from workflows.engine.fairness import FairQueue, queue_of
 from workflows.engine.faults import report, together_or_singly
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled
 from workflows.engine.tallies import tally
+from workflows.statements import Statement
 
 DEADLINES = "ezflow.deadlines"
 LATE_TIMERS = "late_timers"
@@ -26,31 +28,36 @@ PAUSE_AFTER_FAULT = timedelta(seconds=30)
 _ON_TIME = timedelta(seconds=1)
 
 
-def work_on_due(
-    batch: QuerySet[Any],
-    work: Callable[[Ledger, list[UUID]], None],
-    blame: Callable[[UUID, list[UUID], Exception], None],
-) -> list[int]:
-    """A `FairQueue`'s work: do `work` on the first rows' ids, under their Jobs' locks."""
-    # Locks each row's Job, not the row, and passes over those that someone else is settling.
-    batch = batch.select_related("job").only("job__workspace_id")
-    batch = batch.select_for_update(of=("job",), no_key=True, skip_locked=True)
-    due: dict[UUID, list[UUID]] = defaultdict(list)
+class DueByJob:
+    """A `FairQueue`'s work on rows that change only under their Job's lock.
 
-    def work_on(job_ids: list[UUID]) -> None:
-        with locked(job_ids) as ledger:
-            work(ledger, [id for job_id in job_ids for id in due[job_id]])
+    `work` gets the ids of the first rows by Job, in a transaction that has locked those Jobs.
+    """
 
-    with transaction.atomic():
-        rows = list(batch[:BATCH])
-        for row in rows:
-            due[row.job_id].append(row.id)
-        if due:
-            together_or_singly(list(due), work_on, lambda id, error: blame(id, due[id], error))
-    return [row.job.workspace_id for row in rows]
+    def __init__(
+        self,
+        queue: QuerySet[Any],
+        work: Callable[[dict[UUID, list[UUID]]], None],
+        blame: Callable[[UUID, list[UUID], Exception], None],
+    ) -> None:
+        # Locks each row's Job, not the row, and passes over those that someone else is settling.
+        queue = queue.select_related("job").only("job__workspace_id")
+        locking = queue.select_for_update(of=("job",), no_key=True, skip_locked=True)
+        self._batch, self._work, self._blame = Statement(locking, BATCH), work, blame
 
-
-expire_due = FairQueue(CommWaitPool.objects.all(), lambda due: work_on_due(due, _expire, _back_off))
+    def __call__(self, **given: object) -> list[int]:
+        due: dict[UUID, list[UUID]] = defaultdict(list)
+        with transaction.atomic():
+            rows = self._batch.objects(**given)
+            for row in rows:
+                due[row.job_id].append(row.id)
+            if due:
+                together_or_singly(
+                    list(due),
+                    lambda job_ids: self._work({id: due[id] for id in job_ids}),
+                    lambda job_id, error: self._blame(job_id, due[job_id], error),
+                )
+        return [row.job.workspace_id for row in rows]
 
 
 def expire_now(wait: CommWaitPool, *, actor: str = "") -> None:
@@ -61,16 +68,18 @@ def expire_now(wait: CommWaitPool, *, actor: str = "") -> None:
 
 
 def _due(ledger: Ledger, wait_ids: list[UUID]) -> list[CommWaitPool]:
-    return open_waits(ledger, CommWaitPool.objects.filter(id__in=wait_ids, due_at__lte=ledger.now))
+    waits = waits_by_id(ledger, wait_ids).values()
+    return [wait for wait in waits if wait.due_at and wait.due_at <= ledger.now]
 
 
-def _expire(ledger: Ledger, wait_ids: list[UUID]) -> None:
-    fail_disabled(ledger)
-    unanswered = still_unanswered(ledger, _due(ledger, wait_ids))
+def _expire(due: dict[UUID, list[UUID]]) -> None:
     winners: dict[UUID, CommWaitPool] = {}
-    for wait in sorted(unanswered, key=lambda wait: (wait.expires_at, wait.rank)):
-        winners.setdefault(wait.group or wait.id, wait)
-    _time_out(ledger, winners.values())
+    with locked(due) as ledger:
+        fail_disabled(ledger)
+        unanswered = still_unanswered(ledger, _due(ledger, [*chain(*due.values())]))
+        for wait in sorted(unanswered, key=lambda wait: (wait.expires_at, wait.rank)):
+            winners.setdefault(wait.group or wait.id, wait)
+        _time_out(ledger, winners.values())
     if late := sum(ledger.now - wait.closes_at > _ON_TIME for wait in winners.values()):
         tally(LATE_TIMERS, count=late)
 
@@ -92,4 +101,5 @@ def _back_off(job_id: UUID, wait_ids: list[UUID], error: Exception) -> None:
             ledger.change(wait, due_at=ledger.now + PAUSE_AFTER_FAULT)
 
 
+expire_due = FairQueue(DueByJob(queue_of(CommWaitPool.objects.all()), _expire, _back_off))
 register_chore(Chore(DEADLINES, CommWaitPool.objects.all(), expire_due))

@@ -1,7 +1,7 @@
 """Ending waits. Answers, timeouts and withdrawals all pass one conditional update, so one wins."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from uuid import UUID
 
@@ -15,8 +15,12 @@ from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import drop_effects, withdraw
 from workflows.engine.waiting import wait_store
 from workflows.errors import ConflictError
+from workflows.statements import Among, Statement
 
 Outcome = CommWaitPool.Outcome
+
+_BY_ID = Statement(CommWaitPool.objects.filter(Among("id", "ids")))
+_STILL_OPEN = _BY_ID.narrowed(already_executed=False)
 
 
 class WaitEndedError(ConflictError):
@@ -35,6 +39,14 @@ def open_waits(ledger: Ledger, waits: QuerySet[CommWaitPool]) -> list[CommWaitPo
     """Those of `waits` that have not ended, read under the lock, each with its locked Job."""
     found = list(waits.filter(already_executed=False))
     for wait in found:
+        wait.job = ledger.jobs[wait.job_id]
+    return found
+
+
+def waits_by_id(ledger: Ledger, ids: Collection[UUID]) -> dict[UUID, CommWaitPool]:
+    """As `open_waits`, but those that have ended too."""
+    found = {wait.id: wait for wait in _BY_ID.objects(ids=ids)} if ids else {}
+    for wait in found.values():
         wait.job = ledger.jobs[wait.job_id]
     return found
 
@@ -108,8 +120,7 @@ def withdraw_waits(ledger: Ledger, waits: Sequence[CommWaitPool], reason: str) -
 def _mark_ended(ledger: Ledger, waits: Sequence[CommWaitPool], outcome: Outcome) -> None:
     ledger.flush()
     ended = {"already_executed": True, "outcome": outcome, "ended_at": ledger.now, "due_at": None}
-    still_open = CommWaitPool.objects.filter(id__in=[w.id for w in waits], already_executed=False)
-    if still_open.update(**ended) != len(waits):
+    if waits and _STILL_OPEN.update(ended, ids=[wait.id for wait in waits]) != len(waits):
         raise WaitEndedError
     for wait in waits:
         vars(wait).update(ended)

@@ -56,7 +56,7 @@ class PoolStore:
 def _new_wait(ledger: Ledger, job: Job, writes: Writes, step_id: UUID) -> CommWaitPool:
     step, pause, race = writes.begun[step_id], writes.pauses[step_id], writes.races.get(step_id)
     wait = CommWaitPool(
-        job=job,
+        job_id=job.id,
         workspace_id=job.workspace_id,
         workflow_id=job.workflow_id,
         tracking_id=job.tracking_id,
@@ -73,6 +73,7 @@ def _new_wait(ledger: Ledger, job: Job, writes: Writes, step_id: UUID) -> CommWa
         group=race.group if race else None,
         rank=race.rank if race else 0,
     )
+    wait.job = job
     wait.data = {**pause.data, "atDeadline": vars(pause.at_deadline)}
     return wait
 

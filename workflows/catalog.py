@@ -12,11 +12,13 @@ from workflows.definition.values import Json, is_plain_text, to_json
 from workflows.definition.wording import suggestion
 from workflows.engine.nudges import DISABLED, nudge
 from workflows.errors import ConflictError, InvalidError, NotFoundError
-from workflows.lookups import Lookup
 from workflows.models import Workflow, WorkflowVersion
+from workflows.statements import Given, Statement
 from workflows.workspaces.models import Workspace
 
-_BY_SLUG = Lookup(Workflow, "WHERE workspace_id = %s AND slug = %s")
+_BY_SLUG = Statement(
+    Workflow.objects.filter(workspace_id=Given("workspace"), slug=Given("slug")), keep_plan=True
+)
 
 
 class Saved(NamedTuple):
@@ -28,8 +30,8 @@ class Saved(NamedTuple):
 
 
 def get_workflow(workspace: Workspace, slug: str) -> Workflow:
-    if is_plain_text(slug) and (found := _BY_SLUG.first(workspace.id, slug)):
-        workflow, _ = found
+    if is_plain_text(slug) and (found := _BY_SLUG.objects(workspace=workspace.id, slug=slug)):
+        [workflow] = found
         workflow.workspace = workspace
         return workflow
     slugs = Workflow.objects.filter(workspace=workspace).values_list("slug", flat=True)

@@ -15,7 +15,7 @@ from ezflow.models import LoginAttempt
 from ezflow.operations.needed_events import NeededEvents
 from waits.models import Event
 from workflows.engine.chores import BATCH
-from workflows.engine.ledger import locking
+from workflows.engine.ledger import locked
 from workflows.models import CleanUp, Effect, Job, Step
 
 SECONDS_A_STRETCH = 2.0
@@ -56,7 +56,7 @@ class _Pruning:
     def jobs(self) -> bool:
         if not (ids := _batch_of(_expired_jobs())):
             return False
-        with locking(Job.objects.filter(id__in=ids), skip_locked=True) as ledger:
+        with locked(ids, skip_locked=True) as ledger:
             # Asked again under the lock: one may have been retried.
             ids = list(_expired_jobs().filter(id__in=ledger.jobs).values_list("id", flat=True))
             self._needed.spare_from(ids)

@@ -18,6 +18,8 @@ edges: [{from: before, to: wait}, {from: wait, to: nap}]
 """  # noqa: E501
 # These have a row for each workspace, workflow or process, not for each Job.
 SMALL_TABLES = ("_workspace", "_apikey", "_workflow", "_workflowversion", "_heartbeat")
+# Indexes that hold work which is owed, and so can be read from one end.
+ONLY_OWED_ROWS = ("_due", "_unoffered")
 
 
 @pytest.fixture
@@ -61,7 +63,7 @@ def test_a_batch_takes_as_many_queries_as_one_job(life, count):
         "first turn": 8,
         "effect": 7,
         "turn that pauses": 12,
-        "look for early events": 6,
+        "look for early events": 3,
         "post events": 2,
         "match events": 13,
         "turn that resumes": 10,
@@ -74,22 +76,38 @@ def test_a_batch_takes_as_many_queries_as_one_job(life, count):
 
 @pytest.mark.postgres
 def test_every_recurring_query_has_an_index_that_narrows_it(life):
-    statements = [sql for ran in life(3, "order").values() for sql in ran]
+    statements = [statement for ran in life(3, "order").values() for statement in ran]
     with connection.cursor() as cursor:
-        # On tables this small any plan is cheap, so leave only those that a large one would get.
+        pretend_a_million_rows(cursor)
+        # The tables still have few pages, which makes reading them whole look cheap.
         for plan in ("seqscan", "hashjoin", "mergejoin", "bitmapscan"):
             cursor.execute(f"SET LOCAL enable_{plan} = off")
         scans = []
-        for sql in statements:
-            cursor.execute(f"EXPLAIN (FORMAT JSON) {sql}")
+        for sql, parameters in statements:
+            cursor.execute(f"EXPLAIN (FORMAT JSON) {sql}", parameters)
             scans += [(sql, scan) for scan in scans_in(cursor.fetchone()[0][0]["Plan"])]
     unbounded = [
         (sql, scan.get("Index Name"))
         for sql, scan in scans
-        if not ("Index Cond" in scan or scan.get("Index Name", "").endswith("_due"))
+        if not ("Index Cond" in scan or scan.get("Index Name", "").endswith(ONLY_OWED_ROWS))
     ]
     assert len(scans) > 40
     assert unbounded == []
+
+
+def pretend_a_million_rows(cursor):
+    """Or the plans would follow whatever other tests, and autovacuum, have left behind."""
+    names = connection.introspection.table_names()
+    tables = [
+        name for name in names if name.startswith("ezflow") and not name.endswith(SMALL_TABLES)
+    ]
+    cursor.execute(f"LOCK {', '.join(tables)} IN SHARE UPDATE EXCLUSIVE MODE")
+    cursor.execute("DELETE FROM pg_statistic WHERE starelid = ANY(%s::regclass[])", [tables])
+    cursor.execute(
+        "UPDATE pg_class SET reltuples = 1e6, relpages = greatest(pg_relation_size(oid) / 8192, 1)"
+        " WHERE oid = ANY(%s::regclass[])",
+        [tables],
+    )
 
 
 def scans_in(node):

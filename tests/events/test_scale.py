@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from django.db import connection, transaction
@@ -35,7 +36,7 @@ def test_posting_takes_a_query_for_the_key_one_for_repeats_and_the_insert(world,
 
 
 def test_an_event_with_many_waits_goes_in_batches_and_lets_others_by(world, post, monkeypatch):
-    monkeypatch.setattr(looks, "_LISTENERS_A_BATCH", 10)
+    monkeypatch.setattr(looks, "_PAGE", replace(looks._PAGE, limit=10))
     start_all(world, ["crowd"] * 35 + ["lone"])
     post(paid(key="crowd"), work=False)
     looks.offer_events()

@@ -1,10 +1,15 @@
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 
 def queries(work):
-    """The statements that `work` runs, less those that begin and end transactions."""
-    with CaptureQueriesContext(connection) as captured:
+    """The statements that `work` runs with their parameters, less those that frame transactions."""
+    ran = []
+
+    def note(execute, sql, parameters, many, context):
+        if not sql.startswith(("BEGIN", "SAVEPOINT", "RELEASE")):
+            ran.append((sql, parameters))
+        return execute(sql, parameters, many, context)
+
+    with connection.execute_wrapper(note):
         work()
-    framing = ("BEGIN", "COMMIT", "SAVEPOINT", "RELEASE")
-    return [query["sql"] for query in captured if not query["sql"].startswith(framing)]
+    return ran

@@ -1,14 +1,15 @@
 """The two looks that are owed: an event's for its listeners, and a new listener's for events."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, OuterRef, Subquery
 from django.utils import timezone
 
-from waits.deadlines import PAUSE_AFTER_FAULT, work_on_due
-from waits.ending import with_rivals
+from waits.deadlines import PAUSE_AFTER_FAULT, DueByJob
+from waits.ending import waits_by_id, with_rivals
 from waits.events.inbox import EVENTS
 from waits.events.leftovers import explain_leftovers
 from waits.events.listening import LISTENERS
@@ -17,25 +18,47 @@ from waits.events.stops import stop
 from waits.events.verdicts import Sightings
 from waits.models import CommWaitPool, Event, Listener
 from workflows.engine.chores import BATCH, Chore, register_chore
-from workflows.engine.fairness import FairQueue
+from workflows.engine.fairness import FairQueue, queue_of
 from workflows.engine.faults import report, together_or_singly
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled
+from workflows.statements import Among, Given, Statement
 
 # A batch of events may each have a wait and a `stopOn` or two, and still be done in one go.
 _LISTENERS_A_BATCH = 4 * BATCH
 
+_DUE = Statement(
+    queue_of(Event.objects.select_for_update(no_key=True, skip_locked=True)).order_by(
+        "due_at", "id"
+    ),
+    BATCH,
+)
+_EVENTS = Statement(Event.objects.filter(Among("id", "ids")))
+_PAGE = Statement(
+    Listener.objects.filter(Among("topic", "topics"), id__gt=Given("after"))
+    .order_by("topic", "id")
+    .values_list("topic", "id", "job_id"),
+    _LISTENERS_A_BATCH,
+)
+_LISTENERS = Statement(Listener.objects.filter(Among("id", "ids")))
+_WITH_EVENTS = Statement(
+    _LISTENERS.queryset.annotate(
+        first=Subquery(Event.objects.filter(topic=OuterRef("topic")).values("topic")[:1])
+    )
+    .exclude(first=None)
+    .values_list("id", "job_id")
+)
 
-def _offer_batch(due: QuerySet[Event]) -> list[int]:
-    due = due.order_by("due_at", "id").select_for_update(no_key=True, skip_locked=True)
+
+def _offer_batch(**due: object) -> list[int]:
     with transaction.atomic():
-        events = list(due[:BATCH])
+        events = _DUE.objects(**due)
         if events:
             _Offer(events).make()
     return [event.workspace_id for event in events]
 
 
-offer_events = FairQueue(Event.objects.all(), _offer_batch)
+offer_events = FairQueue(_offer_batch)
 
 
 class _Offer:
@@ -45,13 +68,10 @@ class _Offer:
         # An event with many listeners goes in turns, with those that have got just as far.
         reached = due[0].offered_up_to
         self.events = [event for event in due if event.offered_up_to == reached]
-        listeners = Listener.objects.filter(topic__in={event.topic for event in self.events})
-        if reached:
-            listeners = listeners.filter(id__gt=reached)
-        page = listeners.order_by("topic", "id").values_list("topic", "id", "job_id")
-        self.page = list(page[:_LISTENERS_A_BATCH])
+        topics = {event.topic for event in self.events}
+        self.page = _PAGE.values(topics=topics, after=reached or UUID(int=0))
         # Set if the page ends among this topic's listeners. Later topics wait for the next batch.
-        self.cut = self.page[-1] if len(self.page) == _LISTENERS_A_BATCH else None
+        self.cut = self.page[-1] if len(self.page) == _PAGE.limit else None
         if self.cut:
             self.events = [event for event in self.events if event.topic <= self.cut[0]]
         self.postponed: set[int] = set()
@@ -64,7 +84,7 @@ class _Offer:
         now = timezone.now()
         unfinished = {e.id for e in self.events if self.cut and e.topic == self.cut[0]}
         done = {event.id for event in self.events} - unfinished - self.postponed
-        Event.objects.filter(id__in=done).update(due_at=None)
+        _EVENTS.update({"due_at": None}, ids=done)
         if self.cut:
             Event.objects.filter(id__in=unfinished).update(due_at=now, offered_up_to=self.cut[1])
         if self.postponed:
@@ -75,7 +95,7 @@ class _Offer:
 
     def _offer_to(self, job_ids: list[UUID]) -> None:
         with locked(job_ids) as ledger:
-            listeners = list(Listener.objects.filter(id__in=self._listener_ids(ledger.jobs)))
+            listeners = _LISTENERS.objects(ids=self._listener_ids(ledger.jobs))
             own = [event for event in self.events if event.job_id in ledger.jobs]
             # An event that names no key and no session was sent to one wait.
             named = {e.topic for e in own if not e.correlation_id and e.topic != e.job_id}
@@ -91,15 +111,14 @@ class _Offer:
         self.postponed.update(event.id for event in self.events if event.job_id == job_id)
 
 
-look_back = FairQueue(
-    Listener.objects.all(), lambda due: work_on_due(due, _look_back, _put_off), "job__workspace_id"
-)
-
-
-def _look_back(ledger: Ledger, listener_ids: list[UUID]) -> None:
-    owed = Listener.objects.filter(id__in=listener_ids)
-    _look(ledger, Sightings(ledger), list(owed), ())
-    owed.update(due_at=None)
+def _look_back(due: dict[UUID, list[UUID]]) -> None:
+    owed = [*chain(*due.values())]
+    with transaction.atomic():
+        # Most topics have had no event yet, and one that commits from now on finds its listeners.
+        if heard := dict(_WITH_EVENTS.values(ids=owed)):
+            with locked(heard.values()) as ledger:
+                _look(ledger, Sightings(ledger), _LISTENERS.objects(ids=heard), ())
+        _LISTENERS.update({"due_at": None}, ids=owed)
 
 
 def _look(
@@ -108,18 +127,11 @@ def _look(
     """Returns the waits that were concerned, by id, open or not."""
     fail_disabled(ledger)
     stop(ledger, sightings, [listener for listener in listeners if listener.wait_id is None])
-    waits = _waits(ledger, {*named, *(each.wait_id for each in listeners if each.wait_id)})
+    waits = waits_by_id(ledger, {*named, *(each.wait_id for each in listeners if each.wait_id)})
     contenders = with_rivals(ledger, [w for w in waits.values() if not w.already_executed])
     match(ledger, sightings, contenders, listeners)
     # Those that have just lost a race were withdrawn by query.
-    return waits | _waits(ledger, [id for id, wait in waits.items() if wait.group])
-
-
-def _waits(ledger: Ledger, ids: Collection[UUID]) -> dict[UUID, CommWaitPool]:
-    waits = CommWaitPool.objects.in_bulk(ids)
-    for wait in waits.values():
-        wait.job = ledger.jobs[wait.job_id]
-    return waits
+    return waits | waits_by_id(ledger, [id for id, wait in waits.items() if wait.group])
 
 
 def _put_off(job_id: UUID, listener_ids: list[UUID], error: Exception) -> None:
@@ -132,5 +144,8 @@ def _put_off(job_id: UUID, listener_ids: list[UUID], error: Exception) -> None:
         Listener.objects.filter(id__in=listener_ids).update(due_at=ledger.now + PAUSE_AFTER_FAULT)
 
 
+look_back = FairQueue(
+    DueByJob(queue_of(Listener.objects.all(), "job__workspace_id"), _look_back, _put_off)
+)
 register_chore(Chore(EVENTS, Event.objects.all(), offer_events))
 register_chore(Chore(LISTENERS, Listener.objects.all(), look_back))

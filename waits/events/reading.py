@@ -3,28 +3,47 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import cache
 from uuid import UUID
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Q
 
 from waits.events.verdicts import Sightings
 from waits.models import Event, Listener
+from workflows.definition.values import to_json
 from workflows.engine.ledger import Ledger
+from workflows.statements import Conversion, conversions, converted, execute
 
 # Most listeners want the first event that they find.
 _FIRST_PAGE = 2
 _MAX_ROWS = 500
 
-_PAGE = """
-    FROM {table} later
+_FIELDS = Event._meta.concrete_fields
+_NAMES = [field.attname for field in _FIELDS]
+_COLUMNS = ", ".join(f'event."{name}"' for name in _NAMES)
+_PAGE = f"""
+    FROM {Event._meta.db_table} later
     WHERE later.topic = place.topic AND (later.received_at, later.id) > (place.at, place.id)
-    ORDER BY later.received_at, later.id LIMIT {size}
+    ORDER BY later.received_at, later.id LIMIT %s
 """
+# The ORM has no lateral join.
 _PAGES = {
-    "postgresql": f"CROSS JOIN LATERAL (SELECT * {_PAGE}) event",
+    "postgresql": f"""
+        SELECT {_COLUMNS}, place.number
+        FROM json_to_recordset(%s) AS place (number int, topic uuid, at timestamptz, id bigint)
+        CROSS JOIN LATERAL (SELECT * {_PAGE}) event
+    """,
     # A row value seeks only on the time here, since the id is the rowid.
-    "sqlite": f"CROSS JOIN {{table}} event ON event.id IN (SELECT later.id {_PAGE})",
+    "sqlite": f"""
+        WITH place (number, topic, at, id) AS (
+            SELECT json_extract(value, '$.number'), json_extract(value, '$.topic'),
+                json_extract(value, '$.at'), json_extract(value, '$.id')
+            FROM json_each(%s)
+        )
+        SELECT {_COLUMNS}, place.number
+        FROM place CROSS JOIN {Event._meta.db_table} event ON event.id IN (SELECT later.id {_PAGE})
+    """,
 }
 
 
@@ -88,30 +107,34 @@ def go_back_for_stragglers(
 
 
 def _pages(listeners: Sequence[Listener], size: int) -> list[tuple[Listener, list[Event]]]:
-    """The next `size` events of each listener that has any. The ORM has no lateral join."""
-    topic, at = Event._meta.get_field("topic"), Event._meta.get_field("received_at")
-    values = [
-        value
+    """The next `size` events of each listener that has any."""
+    database = connections[DEFAULT_DB_ALIAS]
+    stored_time = database.ops.adapt_datetimefield_value
+    places = [
+        {
+            "number": number,
+            "topic": listener.topic.hex,
+            "at": str(stored_time(listener.passed_at)),
+            "id": listener.passed_id,
+        }
         for number, listener in enumerate(listeners)
-        for value in (
-            number,
-            topic.get_db_prep_value(listener.topic, connection),
-            at.get_db_prep_value(listener.passed_at, connection),
-            listener.passed_id,
-        )
     ]
-    places = ", ".join(["(%s, %s, %s, %s)"] * len(listeners))
-    join = _PAGES[connection.vendor].format(table=Event._meta.db_table, size=size)
-    sql = (
-        f"WITH place (number, topic, at, id) AS (VALUES {places}) "
-        f"SELECT place.number, event.* FROM place {join}"
-    )
+    rows = execute(database, _PAGES[database.vendor], [to_json(places), size]).rows
     # One object an event, so that it is decrypted once.
     events: dict[int, Event] = {}
     pages: dict[int, list[Event]] = defaultdict(list)
-    for event in sorted(Event.objects.raw(sql, values), key=lambda event: event.position):
-        pages[vars(event)["number"]].append(events.setdefault(event.id, event))
-    return [(listeners[number], page) for number, page in pages.items()]
+    for *values, number in converted(rows, _conversions()):
+        event = Event.from_db(DEFAULT_DB_ALIAS, _NAMES, values)
+        pages[number].append(events.setdefault(event.id, event))
+    for page in pages.values():
+        page.sort(key=lambda event: event.position)
+    in_order = sorted(pages.items(), key=lambda entry: entry[1][0].position)
+    return [(listeners[number], page) for number, page in in_order]
+
+
+@cache
+def _conversions() -> list[Conversion]:
+    return conversions([field.cached_col for field in _FIELDS])
 
 
 def stored_listeners(

@@ -14,8 +14,9 @@ from workflows.engine.ledger import Ledger
 from workflows.engine.state import Index
 from workflows.ids import derived_id
 from workflows.models import Job
+from workflows.statements import Among, Statement
 
-_IDS_A_QUERY = 5000
+_SIGHTINGS = Statement(Sighting.objects.filter(Among("id", "ids")))
 
 # The index of an item of a parallel loop.
 _Lane: TypeAlias = tuple[int, ...]
@@ -59,9 +60,7 @@ class Sightings:
     def _load(self, keys: set[_Key]) -> None:
         new = (key for key in keys if key not in self._rows)
         by_id = {derived_id(key[0], f"event {key[1:]}"): key for key in new}
-        ids, stored = list(by_id), {}
-        for first in range(0, len(ids), _IDS_A_QUERY):
-            stored.update(Sighting.objects.in_bulk(ids[first : first + _IDS_A_QUERY]))
+        stored = {row.id: row for row in _SIGHTINGS.objects(ids=by_id)} if by_id else {}
         for id, key in by_id.items():
             self._rows[key] = stored.get(id) or Sighting(id=id, job_id=key[0])
 

@@ -2,7 +2,7 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 import workflows.ids
-import workflows.models
+import workflows.models.fields
 import workflows.sealing
 
 
@@ -36,7 +36,7 @@ class Migration(migrations.Migration):
                 ),
                 ("step_id", models.UUIDField()),
                 ("node_id", models.CharField(max_length=255)),
-                ("index", workflows.models.IndexField(default=tuple, max_length=255)),
+                ("index", workflows.models.fields.IndexField(default=tuple, max_length=255)),
                 ("tracking_id", models.UUIDField()),
                 (
                     "mode",
@@ -79,6 +79,7 @@ class Migration(migrations.Migration):
                 (
                     "workflow",
                     models.ForeignKey(
+                        db_constraint=False,
                         db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
@@ -88,6 +89,7 @@ class Migration(migrations.Migration):
                 (
                     "workspace",
                     models.ForeignKey(
+                        db_constraint=False,
                         db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
@@ -135,6 +137,7 @@ class Migration(migrations.Migration):
                 (
                     "workspace",
                     models.ForeignKey(
+                        db_constraint=False,
                         db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
@@ -232,7 +235,7 @@ class Migration(migrations.Migration):
                 ),
                 ("step_id", models.UUIDField()),
                 ("node_id", models.CharField(max_length=255)),
-                ("index", workflows.models.IndexField(default=tuple, max_length=255)),
+                ("index", workflows.models.fields.IndexField(default=tuple, max_length=255)),
                 ("communication_type", models.CharField(max_length=32)),
                 ("connection", models.CharField(max_length=255)),
                 ("recipient", models.CharField(max_length=255)),
@@ -368,6 +371,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Suppression",

@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import Q
 
 from workflows.models import MAX_KEY_LENGTH, Job
+from workflows.rows import QuickModel
 from workflows.sealing import SealedField, opened
 from workflows.workspaces.models import Mode, Workspace
 
@@ -16,12 +17,14 @@ _OWED = Q(due_at__isnull=False)
 UNDELIVERED = Q(name__in=["bounced", "failed"], job__isnull=False) & ~Q(communication_type="")
 
 
-class Event(models.Model):
+class Event(QuickModel):
     """Stored before it is matched. Only `due_at` and `offered_up_to` ever change."""
 
     # Derived from the sender's id for it, so that a repeat conflicts.
     key = models.UUIDField(unique=True, editable=False)
-    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
+    workspace = models.ForeignKey(
+        Workspace, models.CASCADE, related_name="+", db_index=False, db_constraint=False
+    )
     mode = models.CharField(max_length=4, choices=Mode)
     source = models.CharField(max_length=MAX_KEY_LENGTH)
     # Whom it is for: see `waits.events.topics`.
@@ -64,7 +67,7 @@ class Event(models.Model):
         return self.received_at, self.id
 
 
-class Listener(models.Model):
+class Listener(QuickModel):
     """A place in a topic's events. It changes only under its Job's lock.
 
     The rounds of a loop share one, so that each takes up where the last left off.
@@ -95,7 +98,7 @@ class Listener(models.Model):
         return self.passed_at, self.passed_id
 
 
-class Sighting(models.Model):
+class Sighting(QuickModel):
     """What one Job, or one item of its parallel loops, has made of one event. Its id is derived."""
 
     id = models.UUIDField(primary_key=True, editable=False)

@@ -18,7 +18,9 @@ class CommWaitPool(StepRow):
         FAILED = "failed"
         WITHDRAWN = "withdrawn"
 
-    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="+", db_index=False)
+    workflow = models.ForeignKey(
+        Workflow, models.CASCADE, related_name="+", db_index=False, db_constraint=False
+    )
     tracking_id = models.UUIDField()
     mode = models.CharField(max_length=4, choices=Mode)
     kind = models.CharField(max_length=32)

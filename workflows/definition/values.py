@@ -15,10 +15,11 @@ MAX_DEPTH = 64
 MAX_KEY_LENGTH = 255
 
 _UNSTORABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
 def to_json(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return _encoder.encode(value)
 
 
 def checked_json(value: Json, what: str, max_bytes: int = MAX_VALUE_BYTES) -> str:

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
-from django.db import connection, models
+from django.db import DEFAULT_DB_ALIAS, connections, models
 from pydantic_core import to_json
 
 from workflows.models import IndexField
+from workflows.statements import execute, id_list
 
 _ROWS_A_STATEMENT = 500
 
+_Values: TypeAlias = dict[str, Any]
 _Field: TypeAlias = "models.Field[Any, Any]"
 
 
@@ -24,7 +26,7 @@ def insert_rows(
     """Rows of one model. One that is there already may have some fields set, or be skipped."""
     if not rows:
         return
-    model = type(rows[0])
+    model, connection = type(rows[0]), connections[DEFAULT_DB_ALIAS]
     if connection.vendor != "postgresql":
         model._default_manager.bulk_create(
             rows,
@@ -35,8 +37,10 @@ def insert_rows(
             update_fields=or_update,
         )
         return
-    fields, sql = _insert_statement(model, tuple(or_update), or_skip)
-    _execute(model, sql, [{f.attname: f.pre_save(row, True) for f in fields} for row in rows])
+    names, sql = _insert_statement(model, tuple(or_update), or_skip)
+    values = [{name: row[name] for name in names} for row in map(vars, rows)]
+    for _, document in _documents(model, values):
+        execute(connection, sql, [document], keep_plan=True)
     for row in rows:
         row._state.adding, row._state.db = False, connection.alias
 
@@ -44,10 +48,13 @@ def insert_rows(
 def update_rows(model: type[models.Model], rows: Sequence[Mapping[str, Any]]) -> None:
     """Each row holds `id` and the same fields to set."""
     table, names = _quote(model._meta.db_table), [name for name in rows[0] if name != "id"]
+    connection = connections[DEFAULT_DB_ALIAS]
     if connection.vendor == "postgresql":
-        source = f"{_records(model)} new WHERE {table}.id = new.id"
+        # The planner can't count a document's rows. Without the list it may scan the table.
+        source = f"{_records(model)} new WHERE {table}.id = new.id AND {table}.id = ANY(%s)"
         sql = f"UPDATE {table} SET {_assignments(names, 'new')} FROM {source}"
-        _execute(model, sql, [dict(row) for row in rows])
+        for part, document in _documents(model, [dict(row) for row in rows]):
+            execute(connection, sql, [document, id_list([row["id"] for row in part], connection)])
         return
     fields = [_fields(model)[name] for name in (*names, "id")]
     assignments = ", ".join(f"{_quote(name)} = %s" for name in names)
@@ -56,27 +63,29 @@ def update_rows(model: type[models.Model], rows: Sequence[Mapping[str, Any]]) ->
         cursor.executemany(f"UPDATE {table} SET {assignments} WHERE id = %s", values)
 
 
-def _execute(model: type[models.Model], sql: str, rows: list[dict[str, Any]]) -> None:
+def _documents(
+    model: type[models.Model], rows: list[_Values]
+) -> Iterator[tuple[list[_Values], str]]:
     for name, convert in _conversions(model):
         for row in rows if name in rows[0] else ():
             if row[name] is not None:
                 row[name] = convert(row[name])
-    with connection.cursor() as cursor:
-        for first in range(0, len(rows), _ROWS_A_STATEMENT):
-            cursor.execute(sql, [to_json(rows[first : first + _ROWS_A_STATEMENT]).decode()])
+    for first in range(0, len(rows), _ROWS_A_STATEMENT):
+        part = rows[first : first + _ROWS_A_STATEMENT]
+        yield part, to_json(part).decode()
 
 
 @cache
 def _insert_statement(
     model: type[models.Model], or_update: tuple[str, ...], or_skip: bool
-) -> tuple[list[_Field], str]:
-    fields = [field for field in _fields(model).values() if field is not model._meta.auto_field]
-    columns = ", ".join(_quote(field.attname) for field in fields)
+) -> tuple[list[str], str]:
+    names = [name for name, field in _fields(model).items() if field is not model._meta.auto_field]
+    columns = ", ".join(map(_quote, names))
     sql = f"INSERT INTO {_quote(model._meta.db_table)} ({columns})"
     sql += f" SELECT {columns} FROM {_records(model)}"
     if or_update:
         sql += f" ON CONFLICT (id) DO UPDATE SET {_assignments(or_update, 'excluded')}"
-    return fields, f"{sql} ON CONFLICT DO NOTHING" if or_skip else sql
+    return names, f"{sql} ON CONFLICT DO NOTHING" if or_skip else sql
 
 
 @cache

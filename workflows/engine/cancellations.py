@@ -13,8 +13,10 @@ from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled, finish
 from workflows.errors import ConflictError
 from workflows.models import CancelRequest, Job
+from workflows.statements import Among, Statement
 
 _AFTER_A_FAULT = timedelta(minutes=1)
+_REQUESTS = Statement(CancelRequest.objects.filter(Among("job_id", "jobs")))
 
 
 def request_cancel(job: Job, *, actor: str) -> None:
@@ -28,7 +30,7 @@ def request_cancel(job: Job, *, actor: str) -> None:
 
 def cancel_requested(ledger: Ledger) -> None:
     """A turn begins with this, so no step begins once a request is committed."""
-    requests = list(CancelRequest.objects.filter(job_id__in=ledger.jobs))
+    requests = _REQUESTS.objects(jobs=ledger.jobs)
     for request in requests:
         if (job := ledger.jobs[request.job_id]).finished_at is None:
             finish(ledger, [job], Job.Status.CANCELLED, actor=request.actor)

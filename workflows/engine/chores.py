@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from workflows.engine.crew import BATCH, Crew
 from workflows.engine.nudges import nudge
 from workflows.registries import Registry
+from workflows.statements import Statement
 
 __all__ = ["BATCH", "Chore", "chores", "register_chore", "run_due_work"]
 
@@ -28,10 +29,10 @@ class Chore:
     def __init__(self, task: str, rows: QuerySet[Any], work: Callable[[], int]) -> None:
         self.task, self.work = task, work
         self.owed = rows.filter(due_at__isnull=False).order_by("due_at")
+        self._first = Statement(self.owed.values_list("due_at"), limit=1)
 
     def next_due(self) -> datetime | None:
-        due_at: datetime | None = self.owed.values_list("due_at", flat=True).first()
-        return due_at
+        return next((due_at for (due_at,) in self._first.values()), None)
 
     def schedule(self, not_before: datetime | None = None) -> None:
         if due_at := self.next_due():

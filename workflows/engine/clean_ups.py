@@ -13,7 +13,7 @@ from workflows.engine.effects import IN_DOUBT
 from workflows.engine.faults import report, singly, warn_once_committed
 from workflows.engine.frames import Frame
 from workflows.engine.jobs import new_job, refuse_unless_enabled
-from workflows.engine.ledger import locked, locking
+from workflows.engine.ledger import locked
 from workflows.engine.nudges import TURNS, nudge
 from workflows.engine.reader import JobReader
 from workflows.engine.records import Writes
@@ -36,7 +36,7 @@ def start_clean_ups() -> int:
 
 
 def _start(job_ids: list[UUID]) -> list[UUID]:
-    with locking(Job.objects.filter(id__in=job_ids), skip_locked=True) as ledger:
+    with locked(job_ids, skip_locked=True) as ledger:
         for owed in CleanUp.objects.filter(job_id__in=ledger.jobs, due_at__lte=ledger.now):
             job = ledger.jobs[owed.job_id]
             if Effect.objects.filter(job=job, cleanup=False).exists():

@@ -3,6 +3,8 @@
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from workflows.engine.chores import BATCH
+from workflows.engine.ledger import to_lock
 from workflows.engine.stopping import fail_disabled
 from workflows.engine.turns import work_on_batch
 from workflows.models import Job, Workflow
@@ -13,7 +15,7 @@ def fail_disabled_batch() -> int:
     failed = 0
     for workflow in Workflow.objects.filter(due_at__lte=timezone.now()):
         stale = _stale(workflow)
-        failed += len(work_on_batch(stale, fail_disabled))
+        failed += len(work_on_batch(to_lock(stale, limit=BATCH), fail_disabled))
         # A start that commits later than this is due, so its first turn fails it.
         if not stale.exists():
             Workflow.objects.filter(id=workflow.id, epoch=workflow.epoch).update(due_at=None)

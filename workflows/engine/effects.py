@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
+from functools import lru_cache
 from uuid import uuid4
 
 from django.db import transaction
@@ -18,15 +19,17 @@ from django.utils import timezone
 
 from workflows.definition.outcomes import Done, Failed
 from workflows.definition.values import Json
+from workflows.engine.bulk import update_rows
 from workflows.engine.chores import BATCH
 from workflows.engine.faults import OUTAGES, report, together_or_singly, warn_once_committed
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import EFFECTS, nudge
-from workflows.engine.shares import Shares
+from workflows.engine.shares import Group, Shares
 from workflows.engine.tallies import EFFECT_FAILURES, EFFECT_RETRIES, tally
 from workflows.errors import EzFlowError, UnreadableError
 from workflows.models import Effect, Job
 from workflows.registries import Registry
+from workflows.statements import Among, Given, Statement
 
 LEASE = timedelta(seconds=30)
 _MAX_BACKOFF = timedelta(days=1)
@@ -36,6 +39,17 @@ IN_DOUBT = {
     *("outcome_unknown", "worker_lost", "http_timeout", "connection_lost"),
     *("step_timeout", "step_still_running"),
 }
+
+_EFFECTS = Statement(Effect.objects.filter(Among("id", "ids")))
+_CLAIMS = Statement(_EFFECTS.queryset.select_for_update().values_list("id", "claim", "withdrawn"))
+_MAY_RUN = Q(job__epoch=F("job__workflow__epoch")) | Q(cleanup=True) | Q(claim__isnull=False)
+_DUE = (
+    Effect.objects.filter(_MAY_RUN, ~Among("id", "running"), due_at__lte=Given("now"))
+    .order_by("due_at")
+    .select_related("job", "workspace")
+    .defer("job__sealed_start")
+    .select_for_update(of=("self",), skip_locked=True)
+)
 
 
 class Trouble(Enum):
@@ -119,30 +133,29 @@ class Attempt:
 def claim(limit: int, shares: Shares | None = None) -> list[Attempt]:
     """Due effects, now ours. One whose lease had lapsed comes with its error and is not to run."""
     now, token = timezone.now(), uuid4()
-    may_run = Q(job__epoch=F("job__workflow__epoch")) | Q(cleanup=True) | Q(claim__isnull=False)
-    due = Effect.objects.filter(may_run, due_at__lte=now).order_by("due_at")
-    due = due.select_related("job", "workspace").defer("job__sealed_start")
-    if shares:
-        due = due.exclude(shares.refused())
+    full, running = (shares.full_groups(), shares.running) if shares else ((), ())
     with transaction.atomic():
-        effects = list(due.select_for_update(of=("self",), skip_locked=True)[:limit])
-        if shares:
-            effects = shares.admit(effects)
-        fresh = [effect.id for effect in effects if not effect.claim]
-        lapsed = [effect.id for effect in effects if effect.claim]
-        lease = {"claim": token, "due_at": now + LEASE}
-        if fresh:
-            Effect.objects.filter(id__in=fresh).update(**lease, attempt=F("attempt") + 1)
-        if lapsed:
-            Effect.objects.filter(id__in=lapsed).update(**lease)
-    attempts = [Attempt(effect) for effect in effects]
-    for attempt in attempts:
-        if attempt.effect.claim:
-            attempt.error = EffectError(Trouble.CUT_OFF, "worker_lost", "Its worker was lost.")
-        else:
-            attempt.effect.attempt += 1
-        attempt.effect.claim = token
+        effects = _due(limit, full).objects(now=now, running=running)
+        attempts = [Attempt(effect) for effect in (shares.admit(effects) if shares else effects)]
+        leases = []
+        for attempt in attempts:
+            effect = attempt.effect
+            if effect.claim:
+                attempt.error = EffectError(Trouble.CUT_OFF, "worker_lost", "Its worker was lost.")
+            else:
+                effect.attempt += 1
+            effect.claim = token
+            leases.append(
+                {"id": effect.id, "claim": token, "attempt": effect.attempt, "due_at": now + LEASE}
+            )
+        if leases:
+            update_rows(Effect, leases)
     return attempts
+
+
+@lru_cache(maxsize=256)
+def _due(limit: int, but: tuple[Group, ...]) -> Statement[Effect]:
+    return Statement(_DUE.exclude(Q(*(Q(*group) for group in but), _connector=Q.OR)), limit)
 
 
 def renew(effects: Collection[Effect]) -> None:
@@ -206,8 +219,7 @@ def run_effects() -> int:
 
 def _record(attempts: list[Attempt]) -> None:
     with locked({attempt.effect.job_id for attempt in attempts}) as ledger:
-        rows = Effect.objects.filter(id__in=[attempt.effect.id for attempt in attempts])
-        stored = rows.select_for_update().values_list("id", "claim", "withdrawn")
+        stored = _CLAIMS.values(ids=[attempt.effect.id for attempt in attempts])
         withdrawn = {(effect_id, token): flag for effect_id, token, flag in stored}
         over = []
         for attempt in attempts:
@@ -219,7 +231,7 @@ def _record(attempts: list[Attempt]) -> None:
             effect.withdrawn = withdrawn[effect.id, effect.claim]
             if _conclude(ledger, effect.job, attempt):
                 over.append(effect.id)
-        Effect.objects.filter(id__in=over).delete()
+        _EFFECTS.delete(ids=over)
 
 
 def _conclude(ledger: Ledger, job: Job, attempt: Attempt) -> bool:

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from workflows.engine.crew import BATCH
+from workflows.statements import Among, Given
 
 # How many backlogs, one behind the other, a single look passes over.
 _MAX_BACKLOGS = 8
@@ -15,23 +16,28 @@ _MAX_BACKLOGS = 8
 _REST_FACTOR = 4
 
 
+M = TypeVar("M", bound=Model)
+
+
+def queue_of(rows: QuerySet[M], workspace: str = "workspace_id") -> QuerySet[M]:
+    """Those due by `now`, oldest first, but for the workspaces `passed_over`."""
+    due = rows.filter(~Among(workspace, "passed_over"), due_at__lte=Given("now"))
+    return due.order_by("due_at")
+
+
 class FairQueue:
     """A chore's `work`. After a full batch, it does one that leaves those workspaces out.
 
-    `work` does the first batch of the rows that it is given, and returns each one's workspace id.
+    `work` is called with the values that a `queue_of` needs. It does the first batch, and returns
+    each row's workspace id.
     """
 
-    def __init__(
-        self,
-        rows: QuerySet[Any],
-        work: Callable[[QuerySet[Any]], Sequence[int]],
-        workspace: str = "workspace_id",
-    ) -> None:
-        self._rows, self._work, self._workspace = rows.order_by("due_at"), work, workspace
+    def __init__(self, work: Callable[..., Sequence[int]]) -> None:
+        self._work = work
         self._rests_until = 0.0
 
     def __call__(self) -> int:
-        served = self._work(self._due())
+        served = self._work(now=timezone.now(), passed_over=())
         done, ahead = len(served), set(served)
         if time.monotonic() < self._rests_until:
             return done
@@ -39,11 +45,8 @@ class FairQueue:
             if len(served) < BATCH:
                 break
             began = time.monotonic()
-            served = self._work(self._due().exclude(**{f"{self._workspace}__in": ahead}))
+            served = self._work(now=timezone.now(), passed_over=ahead)
             self._rests_until = began + (1 + _REST_FACTOR) * (time.monotonic() - began)
             done += len(served)
             ahead.update(served)
         return done
-
-    def _due(self) -> QuerySet[Any]:
-        return self._rows.filter(due_at__lte=timezone.now())

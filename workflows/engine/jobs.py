@@ -83,7 +83,7 @@ def new_job(workflow: Workflow, mode: str, start: dict[str, Json], actor: str) -
     now = timezone.now()
     job = Job(
         workspace_id=workflow.workspace_id,
-        workflow=workflow,
+        workflow_id=workflow.id,
         version_id=workflow.latest_id,
         epoch=workflow.epoch,
         mode=mode,
@@ -91,7 +91,7 @@ def new_job(workflow: Workflow, mode: str, start: dict[str, Json], actor: str) -
         created_at=now,
         due_at=now,
     )
-    job.session = str(job.tracking_id)
+    job.workflow, job.session = workflow, str(job.tracking_id)
     job.start = start
     return job
 

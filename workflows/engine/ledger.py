@@ -1,8 +1,8 @@
 """The one way to change a Job: lock it, read the clock, and write in bulk at the end."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import Any, Protocol
 from uuid import UUID
@@ -19,6 +19,7 @@ from workflows.engine.records import StepRecord
 from workflows.engine.state import Index
 from workflows.ids import new_id
 from workflows.models import MAX_KEY_LENGTH, Effect, HistoryEntry, Job, Step
+from workflows.statements import Among, Statement
 
 _ENDING_FIELDS = ("status", "labels", "sealed_output", "sealed_error", "finished_at", "pending")
 
@@ -72,7 +73,9 @@ class Ledger:
         if job.status == Job.Status.QUEUED:
             self.change(job, status=Job.Status.RUNNING)
             actor = job.started_by
-            self.add(HistoryEntry(job=job, at=job.created_at, kind="job_started", actor=actor))
+            self.add(
+                HistoryEntry(job_id=job.id, at=job.created_at, kind="job_started", actor=actor)
+            )
 
     def queue(
         self,
@@ -155,22 +158,29 @@ class Ledger:
             nudge(EFFECTS, min(effect.due_at for effect in effects))  # type: ignore[attr-defined]
 
 
-@contextmanager
-def locked(job_ids: Iterable[UUID]) -> Iterator[Ledger]:
+def to_lock(
+    jobs: QuerySet[Job], *, skip_locked: bool = True, limit: int | None = None
+) -> Statement[Job]:
+    """For `locking`. To avoid deadlock, either order `jobs` by id or skip the locked ones."""
+    jobs = jobs.select_for_update(no_key=True, of=("self",), skip_locked=skip_locked)
+    return Statement(jobs.annotate(current_epoch=F("workflow__epoch")).defer("sealed_start"), limit)  # type: ignore[no-redef]
+
+
+_JOBS = Job.objects.filter(Among("id", "ids"))
+_ALL, _FREE = to_lock(_JOBS.order_by("id"), skip_locked=False), to_lock(_JOBS)
+
+
+def locked(
+    job_ids: Collection[UUID], *, skip_locked: bool = False
+) -> AbstractContextManager[Ledger]:
     """A transaction on these Jobs. Always lock a Job before any row that belongs to it."""
-    with locking(Job.objects.filter(id__in=list(job_ids)).order_by("id")) as ledger:
-        yield ledger
+    return locking(_FREE if skip_locked else _ALL, ids=job_ids)
 
 
 @contextmanager
-def locking(jobs: QuerySet[Job], *, skip_locked: bool = False) -> Iterator[Ledger]:
-    """As `locked`. To avoid deadlock, either order `jobs` by id or skip the locked ones."""
+def locking(jobs: Statement[Job], **given: object) -> Iterator[Ledger]:
     with transaction.atomic():
-        ledger = Ledger(
-            jobs.select_for_update(no_key=True, of=("self",), skip_locked=skip_locked)
-            .annotate(current_epoch=F("workflow__epoch"))  # type: ignore[no-redef]
-            .defer("sealed_start")
-        )
+        ledger = Ledger(jobs.objects(**given))
         yield ledger
         ledger.flush()
         # Also for a Job that was due already: a turn may have skipped it while it was locked here.

@@ -12,6 +12,7 @@ from workflows.definition.values import Json, to_json
 from workflows.engine.records import StepRecord
 from workflows.models import Job, Step
 from workflows.public import public_url
+from workflows.statements import Among, Statement
 from workflows.workspaces.connections import require_connection
 from workflows.workspaces.recipients import refusal_to_mail
 
@@ -24,6 +25,7 @@ _large_values: TTLCache[tuple[str, UUID], tuple[Json, int]] = TTLCache(
 _large_values_lock = threading.Lock()
 
 _IDS_A_QUERY = 500
+_STARTS = Statement(Job.objects.filter(Among("id", "ids")).only("sealed_start"))
 
 
 def record_of(step: Step) -> StepRecord:
@@ -50,7 +52,7 @@ class Starts:
         if job_id not in self._jobs:
             with _large_values_lock:
                 missing = [i for i in self._job_ids if ("start", i) not in _large_values]
-            self._jobs = Job.objects.only("sealed_start").in_bulk([job_id, *missing])
+            self._jobs = {job.id: job for job in _STARTS.objects(ids=[job_id, *missing])}
         job = self._jobs[job_id]
         return job.start, len(job.sealed_start)
 

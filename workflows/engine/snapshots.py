@@ -8,17 +8,23 @@ from workflows.engine.bulk import insert_rows
 from workflows.engine.state import State
 from workflows.errors import UnreadableError
 from workflows.models import Job, ResumeWorkflowSnapshot
+from workflows.statements import Among, Statement
 
 _STATE = ResumeWorkflowSnapshot._meta.get_field("sealed_state")
+_OF_JOBS = Statement(ResumeWorkflowSnapshot.objects.filter(Among("job_id", "jobs")))
+_STATES = Statement(_OF_JOBS.queryset.values_list("job_id", "sealed_state"))
 
 
 def load_states(jobs: Collection[Job]) -> dict[UUID, State]:
     """By Job id. A Job that has had no turn has none."""
-    rows = ResumeWorkflowSnapshot.objects.filter(job_id__in=[job.id for job in jobs])
     return {
         job_id: State.load(_STATE.read(sealed, job_id))
-        for job_id, sealed in rows.values_list("job_id", "sealed_state")
+        for job_id, sealed in _STATES.values(jobs=[job.id for job in jobs])
     }
+
+
+def drop_states(job_ids: Collection[UUID]) -> None:
+    _OF_JOBS.delete(jobs=job_ids)
 
 
 def missing_snapshot(job: Job) -> UnreadableError:

@@ -7,9 +7,10 @@ from workflows.definition.outcomes import Failed
 from workflows.engine.faults import warn_once_committed
 from workflows.engine.ledger import Ledger
 from workflows.engine.nudges import CLEAN_UPS, nudge
+from workflows.engine.snapshots import drop_states
 from workflows.engine.tallies import JOB_FAILURES, tally
 from workflows.engine.waiting import wait_store
-from workflows.models import CleanUp, Effect, Job, ResumeWorkflowSnapshot, Step
+from workflows.models import CleanUp, Effect, Job, Step
 
 DISABLED = Failed("workflow_disabled", "The workflow was disabled.")
 
@@ -53,7 +54,7 @@ def finish(
             warn_once_committed("A Job failed.", job, code=error.code, node_id=node_id)
     # Any other ending keeps its snapshot, for a retry or a clean-up.
     if status == Job.Status.COMPLETED:
-        ResumeWorkflowSnapshot.objects.filter(job_id__in=ids).delete()
+        drop_states(ids)
     else:
         _owe_clean_ups(ledger, ids)
 

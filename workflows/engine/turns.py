@@ -9,15 +9,13 @@ from collections.abc import Callable, Collection
 from itertools import count
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from workflows.engine.advance import advance, first_state
 from workflows.engine.bulk import insert_rows
 from workflows.engine.cancellations import cancel_requested
 from workflows.engine.chores import BATCH
-from workflows.engine.fairness import FairQueue
+from workflows.engine.fairness import FairQueue, queue_of
 from workflows.engine.faults import pause_after, report
-from workflows.engine.ledger import Ledger, locked, locking
+from workflows.engine.ledger import Ledger, locked, locking, to_lock
 from workflows.engine.reader import JobReader, Starts, record_of
 from workflows.engine.records import StepRecord, Writes
 from workflows.engine.snapshots import load_states, missing_snapshot, save_states
@@ -25,6 +23,7 @@ from workflows.engine.state import State
 from workflows.engine.stopping import fail_disabled, finish, set_error, withdraw
 from workflows.engine.waiting import wait_store
 from workflows.models import Job, Step
+from workflows.statements import Among, Statement
 
 # A Job with more to do than this goes to the back of the queue.
 _STEPS_A_JOB = 250
@@ -34,27 +33,36 @@ _SECONDS_A_BATCH = 0.25
 
 _RERUN_FIELDS = [f.name for f in Step._meta.concrete_fields if f.name not in ("id", "job")]
 
+_DUE = to_lock(queue_of(Job.objects.filter(~Among("workflow_id", "but"))), limit=BATCH)
+_SETTLED = Statement(
+    Step.objects.filter(Among("job_id", "jobs"), pending=True).defer("sealed_input")
+)
+_STEPS = Statement(Step.objects.filter(Among("id", "ids")))
 
-def _take_turns(due: QuerySet[Job]) -> list[int]:
+
+def _take_turns(**due: object) -> list[int]:
     """A batch. If long Jobs filled it, the workflows that wait behind theirs get a batch too."""
     long_running: set[UUID] = set()
     served: list[int] = []
     while True:
         known = len(long_running)
-        others = due.exclude(workflow_id__in=long_running)
-        served += work_on_batch(others, lambda ledger: long_running.update(_turn(ledger)))
+        served += work_on_batch(
+            _DUE, lambda ledger: long_running.update(_turn(ledger)), **due, but=long_running
+        )
         if len(long_running) == known:
             return served
 
 
-take_turns = FairQueue(Job.objects.all(), _take_turns)
+take_turns = FairQueue(_take_turns)
 
 
-def work_on_batch(jobs: QuerySet[Job], work: Callable[[Ledger], None]) -> list[int]:
+def work_on_batch(
+    jobs: Statement[Job], work: Callable[[Ledger], None], **given: object
+) -> list[int]:
     """Do `work` on the first of `jobs` that nobody has locked. Returns each one's workspace id."""
     taken: dict[UUID, int] = {}
     try:
-        with locking(jobs[:BATCH], skip_locked=True) as ledger:
+        with locking(jobs, **given) as ledger:
             taken = {job.id: job.workspace_id for job in ledger.jobs.values()}
             if taken:
                 work(ledger)
@@ -63,7 +71,7 @@ def work_on_batch(jobs: QuerySet[Job], work: Callable[[Ledger], None]) -> list[i
             raise
         for job_id in taken:
             try:
-                with locking(jobs.filter(id=job_id), skip_locked=True) as ledger:
+                with locking(jobs.narrowed(id=job_id), **given) as ledger:
                     work(ledger)
             # A statement past a database's limit raises as an outage does. In a real outage,
             # backing off fails too.
@@ -109,8 +117,7 @@ def _turn(ledger: Ledger) -> set[UUID]:
 
 
 def _settled(jobs: Collection[Job]) -> dict[UUID, list[StepRecord]]:
-    steps = Step.objects.filter(job_id__in=[job.id for job in jobs], pending=True)
-    steps = steps.defer("sealed_input")
+    steps = _SETTLED.objects(jobs=[job.id for job in jobs])
     records = defaultdict(list)
     for step in sorted(steps, key=lambda step: (step.finished_at, step.position)):
         records[step.job_id].append(record_of(step))
@@ -131,7 +138,7 @@ def _allowance() -> Callable[[], bool]:
 
 def _write(ledger: Ledger, moved: list[tuple[Job, State, Writes]]) -> None:
     if taken_in := [step_id for _, _, writes in moved for step_id in writes.taken_in]:
-        Step.objects.filter(id__in=taken_in).update(pending=False)
+        _STEPS.update({"pending": False}, ids=taken_in)
     # A step's row is there already when a retry runs it again.
     insert_rows(
         [ledger.step_row(job, step) for job, _, writes in moved for step in writes.begun.values()],

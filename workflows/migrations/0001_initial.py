@@ -2,7 +2,7 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 import workflows.ids
-import workflows.models
+import workflows.models.fields
 import workflows.sealing
 
 
@@ -86,6 +86,7 @@ class Migration(migrations.Migration):
                 (
                     "workspace",
                     models.ForeignKey(
+                        db_constraint=False,
                         db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         to="ezflow_workspaces.workspace",
@@ -108,6 +109,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Tally",
@@ -173,6 +177,7 @@ class Migration(migrations.Migration):
             model_name="job",
             name="workflow",
             field=models.ForeignKey(
+                db_constraint=False,
                 db_index=False,
                 on_delete=django.db.models.deletion.CASCADE,
                 to="ezflow_workflows.workflow",
@@ -221,6 +226,7 @@ class Migration(migrations.Migration):
             model_name="job",
             name="version",
             field=models.ForeignKey(
+                db_constraint=False,
                 db_index=False,
                 on_delete=django.db.models.deletion.RESTRICT,
                 to="ezflow_workflows.workflowversion",
@@ -239,7 +245,7 @@ class Migration(migrations.Migration):
                 ("kind", models.CharField(max_length=64)),
                 ("actor", models.CharField(blank=True, max_length=255)),
                 ("node_id", models.CharField(blank=True, max_length=255)),
-                ("index", workflows.models.IndexField(default=tuple, max_length=255)),
+                ("index", workflows.models.fields.IndexField(default=tuple, max_length=255)),
                 ("sealed_detail", workflows.sealing.SealedField(null=True)),
                 (
                     "job",
@@ -277,7 +283,7 @@ class Migration(migrations.Migration):
                 ),
                 ("step_id", models.UUIDField()),
                 ("node_id", models.CharField(max_length=255)),
-                ("index", workflows.models.IndexField(default=tuple, max_length=255)),
+                ("index", workflows.models.fields.IndexField(default=tuple, max_length=255)),
                 ("kind", models.CharField(max_length=64)),
                 ("sealed_request", workflows.sealing.SealedField(null=True)),
                 ("due_at", models.DateTimeField()),
@@ -291,6 +297,7 @@ class Migration(migrations.Migration):
                 (
                     "workspace",
                     models.ForeignKey(
+                        db_constraint=False,
                         db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
@@ -359,7 +366,7 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
                 ("position", models.PositiveIntegerField()),
                 ("node_id", models.CharField(max_length=255)),
-                ("index", workflows.models.IndexField(default=tuple, max_length=255)),
+                ("index", workflows.models.fields.IndexField(default=tuple, max_length=255)),
                 (
                     "status",
                     models.CharField(

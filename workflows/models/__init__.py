@@ -1,7 +1,8 @@
 """Workflows, their Jobs, and the rows that the engine keeps for a Job.
 
 Foreign keys have no index of their own where a listed index starts with the same column: every
-index on a Job is written again each time its status changes.
+index on a Job is written again each time its status changes. Those to a workspace, a workflow or a
+version have no constraint: these are never deleted, and checking would lock one row for everybody.
 """
 
 from workflows.definition.values import MAX_KEY_LENGTH

@@ -10,10 +10,11 @@ from django.db.models import Q
 from workflows.definition.graph import Definition, build_definition
 from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.ids import new_id
+from workflows.rows import QuickModel
 from workflows.workspaces.models import Workspace
 
 
-class Workflow(models.Model):
+class Workflow(QuickModel):
     class State(models.TextChoices):
         ENABLED = "enabled"
         DRAINING = "draining"

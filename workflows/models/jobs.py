@@ -8,6 +8,7 @@ from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.ids import new_id
 from workflows.models.catalog import Workflow, WorkflowVersion, definition_of
 from workflows.models.fields import IndexField
+from workflows.rows import QuickModel
 from workflows.sealing import SealedField, opened
 from workflows.workspaces.models import Mode, Workspace
 
@@ -16,7 +17,7 @@ STALLED = Q(failed_turns__gt=0, finished_at__isnull=True)
 FAILED_CLEAN_UP = Q(status="FAILED", started_by="onAbort")
 
 
-class Job(models.Model):
+class Job(QuickModel):
     class Status(models.TextChoices):
         QUEUED = "QUEUED"
         RUNNING = "RUNNING"
@@ -27,9 +28,11 @@ class Job(models.Model):
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     tracking_id = models.UUIDField(unique=True, default=new_id, editable=False)
-    workspace = models.ForeignKey(Workspace, models.CASCADE, db_index=False)
-    workflow = models.ForeignKey(Workflow, models.CASCADE, db_index=False)
-    version = models.ForeignKey(WorkflowVersion, models.RESTRICT, db_index=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, db_index=False, db_constraint=False)
+    workflow = models.ForeignKey(Workflow, models.CASCADE, db_index=False, db_constraint=False)
+    version = models.ForeignKey(
+        WorkflowVersion, models.RESTRICT, db_index=False, db_constraint=False
+    )
     epoch = models.PositiveIntegerField()
     mode = models.CharField(max_length=4, choices=Mode)
     session = models.CharField(max_length=MAX_KEY_LENGTH)
@@ -106,7 +109,7 @@ class Job(models.Model):
         return self.finished_at is None and self.epoch == self.current_epoch
 
 
-class ResumeWorkflowSnapshot(models.Model):
+class ResumeWorkflowSnapshot(QuickModel):
     """Where a Job stands between turns. Its id is the Job's tracking id."""
 
     id = models.UUIDField(primary_key=True, editable=False)
@@ -119,7 +122,7 @@ class ResumeWorkflowSnapshot(models.Model):
 FAILED_SENDING = Q(kind__in=["request_failed", "slack_post_failed"])
 
 
-class HistoryEntry(models.Model):
+class HistoryEntry(QuickModel):
     job = models.ForeignKey(Job, models.CASCADE, related_name="history", db_index=False)
     at = models.DateTimeField()
     kind = models.CharField(max_length=64)

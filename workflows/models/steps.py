@@ -7,11 +7,12 @@ from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.ids import new_id
 from workflows.models.fields import IndexField
 from workflows.models.jobs import Job
+from workflows.rows import QuickModel
 from workflows.sealing import SealedField, opened
 from workflows.workspaces.models import Workspace
 
 
-class Step(models.Model):
+class Step(QuickModel):
     class Status(models.TextChoices):
         RUNNING = "running"
         WAITING = "waiting"
@@ -60,12 +61,14 @@ class Step(models.Model):
 _STEP_OUTPUT = Step._meta.get_field("sealed_output")
 
 
-class StepRow(models.Model):
+class StepRow(QuickModel):
     """A row that belongs to a step, and outlives it when the step is run again."""
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     job = models.ForeignKey(Job, models.CASCADE, related_name="+")
-    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_index=False)
+    workspace = models.ForeignKey(
+        Workspace, models.CASCADE, related_name="+", db_index=False, db_constraint=False
+    )
     step_id = models.UUIDField()
     node_id = models.CharField(max_length=MAX_KEY_LENGTH)
     index = IndexField()

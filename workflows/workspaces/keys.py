@@ -4,18 +4,19 @@ import hashlib
 import secrets
 from typing import NamedTuple
 
+from django.db.models import F
 from django.utils import timezone
 
 from workflows.errors import InvalidError, NotFoundError
-from workflows.lookups import Lookup
+from workflows.statements import Given, Statement
 from workflows.workspaces.models import ApiKey, Mode, Workspace
 
 PREFIX_LENGTH = len("ez_live_") + 8
-_BY_DIGEST = Lookup(
-    Workspace,
-    f"JOIN {ApiKey._meta.db_table} k ON k.workspace_id = found.id"
-    " WHERE k.digest = %s AND k.revoked_at IS NULL",
-    also="k.mode",
+_BY_DIGEST = Statement(
+    Workspace.objects.filter(keys__digest=Given("digest"), keys__revoked_at=None).annotate(
+        key_mode=F("keys__mode")
+    ),
+    keep_plan=True,
 )
 
 
@@ -53,8 +54,9 @@ def revoke_key(workspace: Workspace, key_or_prefix: str) -> ApiKey:
 
 def authenticate(key: str) -> Caller | None:
     """None if the key is unknown or revoked."""
-    found = _BY_DIGEST.first(_digest(key))
-    return Caller(*found, key[:PREFIX_LENGTH]) if found else None
+    for workspace in _BY_DIGEST.opening(digest=_digest(key)):
+        return Caller(workspace, workspace.key_mode, key[:PREFIX_LENGTH])
+    return None
 
 
 def _digest(key: str) -> str:

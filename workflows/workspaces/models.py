@@ -4,6 +4,7 @@ from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
+from workflows.rows import QuickModel
 from workflows.sealing import SealedField, opened
 
 DEFAULT_BUDGET = 6_000
@@ -21,7 +22,7 @@ class Role(models.TextChoices):
     APPROVER = "approver"
 
 
-class Workspace(models.Model):
+class Workspace(QuickModel):
     slug = models.SlugField(max_length=63, unique=True)
     name = models.CharField(max_length=200)
     budget = models.PositiveIntegerField(
