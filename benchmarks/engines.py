@@ -125,7 +125,10 @@ class Dbos(Engine):
     finished_query = "SELECT count(*) FROM dbos.workflow_status WHERE status = 'SUCCESS'"
 
     def last_stamp(self, order: str) -> float:
-        query = "SELECT output FROM dbos.workflow_status WHERE workflow_uuid = %s"
+        query = (
+            "SELECT output FROM dbos.operation_outputs WHERE workflow_uuid = %s"
+            " AND function_name = 'stamp' ORDER BY function_id DESC LIMIT 1"
+        )
         [(output,)] = self.database.execute(query, [order])
         return float(pickle.loads(base64.b64decode(output)))
 

@@ -1,5 +1,6 @@
 """How `ezflow web` runs gunicorn. Its arguments and GUNICORN_CMD_ARGS override these."""
 
+import select
 import socket
 import time
 from typing import Any
@@ -40,6 +41,20 @@ class SharingWorker(ThreadWorker):  # type: ignore[misc]
             self.set_accept_enabled(False)
             timeout = min(timeout, pause)
         super().wait_for_and_dispatch_events(timeout)
+
+    def handle(self, conn: Any) -> Any:
+        keep_alive = super().handle(conn)
+        while keep_alive is True and self.alive and self._asks_again(conn.sock):
+            keep_alive = super().handle(conn)
+        return keep_alive
+
+    def _asks_again(self, client: socket.socket) -> bool:
+        """Handing a connection to the main thread and back costs a tenth of a call."""
+        if not self.tpool._work_queue.empty():
+            return False
+        poller = select.poll()
+        poller.register(client, select.POLLIN)
+        return bool(poller.poll(_SECONDS_TO_WAKE * 1000))
 
 
 logger_class = RedactedLogger

@@ -14,6 +14,7 @@ change_password = PasswordChangeView.as_view(
 )
 
 urlpatterns = [
+    path("", include("ezflow.urls")),
     path("", RedirectView.as_view(pattern_name="admin:index"), name="home"),
     path("login/", LoginView.as_view(template_name="ezflow/console/login.html"), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
@@ -21,5 +22,4 @@ urlpatterns = [
     # Browsers ask for it unbidden, and would log a 404 on every page.
     path("favicon.ico", lambda request: HttpResponse(status=204)),
     path("admin/", admin.site.urls),
-    path("", include("ezflow.urls")),
 ]
