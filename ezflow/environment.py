@@ -111,7 +111,7 @@ def _embedded(path: str, values: dict[str, Any]) -> dict[str, Any]:
 
 def _persistent(database: dict[str, Any]) -> dict[str, Any]:
     if database["ENGINE"].endswith("postgresql"):
-        # Lets the engine keep the plans of its inserts. Django's own queries are never prepared.
+        # Lets `workflows.sql` keep plans. Django's own queries are never prepared.
         database["OPTIONS"] = with_limits({"prepare_threshold": 0, **database.get("OPTIONS", {})})
     return {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **database}
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from itertools import chain
 from typing import Any
 from uuid import UUID
 
@@ -15,10 +14,11 @@ from waits.kinds import wait_kind
 from waits.models import CommWaitPool
 from workflows.engine.chores import BATCH, Chore, register_chore
 from workflows.engine.fairness import FairQueue, queue_of
-from workflows.engine.faults import report, together_or_singly
+from workflows.engine.faults import report
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled
 from workflows.engine.tallies import tally
+from workflows.engine.turns import settle_and_go_on
 from workflows.statements import Statement
 
 DEADLINES = "ezflow.deadlines"
@@ -28,36 +28,28 @@ PAUSE_AFTER_FAULT = timedelta(seconds=30)
 _ON_TIME = timedelta(seconds=1)
 
 
-class DueByJob:
+def by_job(
+    queue: QuerySet[Any], work: Callable[[dict[UUID, list[UUID]]], None]
+) -> Callable[..., list[int]]:
     """A `FairQueue`'s work on rows that change only under their Job's lock.
 
     `work` gets the ids of the first rows by Job, in a transaction that has locked those Jobs.
     """
+    # Locks each row's Job, not the row, and passes over those that someone else is settling.
+    queue = queue.select_related("job").only("job__workspace_id")
+    batch = Statement(queue.select_for_update(of=("job",), no_key=True, skip_locked=True), BATCH)
 
-    def __init__(
-        self,
-        queue: QuerySet[Any],
-        work: Callable[[dict[UUID, list[UUID]]], None],
-        blame: Callable[[UUID, list[UUID], Exception], None],
-    ) -> None:
-        # Locks each row's Job, not the row, and passes over those that someone else is settling.
-        queue = queue.select_related("job").only("job__workspace_id")
-        locking = queue.select_for_update(of=("job",), no_key=True, skip_locked=True)
-        self._batch, self._work, self._blame = Statement(locking, BATCH), work, blame
-
-    def __call__(self, **given: object) -> list[int]:
+    def work_on_batch(**given: object) -> list[int]:
         due: dict[UUID, list[UUID]] = defaultdict(list)
         with transaction.atomic():
-            rows = self._batch.objects(**given)
+            rows = batch.objects(**given)
             for row in rows:
                 due[row.job_id].append(row.id)
             if due:
-                together_or_singly(
-                    list(due),
-                    lambda job_ids: self._work({id: due[id] for id in job_ids}),
-                    lambda job_id, error: self._blame(job_id, due[job_id], error),
-                )
+                work(due)
         return [row.job.workspace_id for row in rows]
+
+    return work_on_batch
 
 
 def expire_now(wait: CommWaitPool, *, actor: str = "") -> None:
@@ -72,14 +64,21 @@ def _due(ledger: Ledger, wait_ids: list[UUID]) -> list[CommWaitPool]:
     return [wait for wait in waits if wait.due_at and wait.due_at <= ledger.now]
 
 
-def _expire(due: dict[UUID, list[UUID]]) -> None:
+def _expire_batch(due: dict[UUID, list[UUID]]) -> None:
+    settle_and_go_on(
+        list(due),
+        lambda ledger: _expire(ledger, [id for job_id in ledger.jobs for id in due[job_id]]),
+        lambda job_id, error: _back_off(job_id, due[job_id], error),
+    )
+
+
+def _expire(ledger: Ledger, wait_ids: list[UUID]) -> None:
+    fail_disabled(ledger)
+    unanswered = still_unanswered(ledger, _due(ledger, wait_ids))
     winners: dict[UUID, CommWaitPool] = {}
-    with locked(due) as ledger:
-        fail_disabled(ledger)
-        unanswered = still_unanswered(ledger, _due(ledger, [*chain(*due.values())]))
-        for wait in sorted(unanswered, key=lambda wait: (wait.expires_at, wait.rank)):
-            winners.setdefault(wait.group or wait.id, wait)
-        _time_out(ledger, winners.values())
+    for wait in sorted(unanswered, key=lambda wait: (wait.expires_at, wait.rank)):
+        winners.setdefault(wait.group or wait.id, wait)
+    _time_out(ledger, winners.values())
     if late := sum(ledger.now - wait.closes_at > _ON_TIME for wait in winners.values()):
         tally(LATE_TIMERS, count=late)
 
@@ -101,5 +100,5 @@ def _back_off(job_id: UUID, wait_ids: list[UUID], error: Exception) -> None:
             ledger.change(wait, due_at=ledger.now + PAUSE_AFTER_FAULT)
 
 
-expire_due = FairQueue(DueByJob(queue_of(CommWaitPool.objects.all()), _expire, _back_off))
+expire_due = FairQueue(by_job(queue_of(CommWaitPool.objects.all()), _expire_batch))
 register_chore(Chore(DEADLINES, CommWaitPool.objects.all(), expire_due))

@@ -16,9 +16,7 @@ from workflows.models import Workflow, WorkflowVersion
 from workflows.statements import Given, Statement
 from workflows.workspaces.models import Workspace
 
-_BY_SLUG = Statement(
-    Workflow.objects.filter(workspace_id=Given("workspace"), slug=Given("slug")), keep_plan=True
-)
+_BY_SLUG = Statement(Workflow.objects.filter(workspace_id=Given("workspace"), slug=Given("slug")))
 
 
 class Saved(NamedTuple):

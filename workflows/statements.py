@@ -3,20 +3,27 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeVar
 from uuid import UUID
 
-import psycopg
-from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, models
-from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db import DEFAULT_DB_ALIAS, models
 from django.db.models import F, QuerySet
 from django.db.models.query import get_related_populators
 from django.db.models.sql import DeleteQuery, Query, UpdateQuery
 
+from workflows.sql import (
+    Conversion,
+    Database,
+    Result,
+    conversions,
+    converted,
+    execute,
+    for_one_id,
+    id_list,
+    this_database,
+)
+
 M = TypeVar("M", bound=models.Model)
-_Database: TypeAlias = BaseDatabaseWrapper
-# A position in a row, a function, and the column that it is for.
-Conversion: TypeAlias = tuple[int, Callable[..., Any], Any]
 
 
 class Given(models.Expression):
@@ -26,10 +33,10 @@ class Given(models.Expression):
         super().__init__(output_field=models.Field())
         self.name = name
 
-    def as_sql(self, compiler: Any, connection: _Database) -> tuple[str, Any]:
+    def as_sql(self, compiler: Any, connection: Database) -> tuple[str, Any]:
         return "%s", [self]
 
-    def parameter(self, value: Any, database: _Database) -> Any:
+    def parameter(self, value: Any, database: Database) -> Any:
         if database.vendor == "postgresql":
             return value
         if isinstance(value, datetime):
@@ -38,7 +45,11 @@ class Given(models.Expression):
 
 
 class _GivenIds(Given):
-    def parameter(self, value: Collection[UUID | int], database: _Database) -> str:
+    def __init__(self, name: str, *, narrows: bool) -> None:
+        super().__init__(name)
+        self.narrows = narrows
+
+    def parameter(self, value: Collection[UUID | int], database: Database) -> str:
         return id_list(value, database)
 
 
@@ -46,22 +57,22 @@ class Among(models.Func):
     """In a `Statement`, the condition that `field` is one of the ids passed as `name`."""
 
     output_field = models.BooleanField()
+    _on_postgresql, _on_sqlite = "= ANY", "IN"
 
     def __init__(self, field: str, name: str) -> None:
-        super().__init__(F(field), _GivenIds(name))
+        super().__init__(F(field), _GivenIds(name, narrows=type(self) is Among))
 
-    def as_sql(self, compiler: Any, connection: _Database, *_: Any, **__: Any) -> Any:
+    def as_sql(self, compiler: Any, connection: Database, *_: Any, **__: Any) -> Any:
         column, ids = self.get_source_expressions()
         sql, _ = compiler.compile(column)
         if connection.vendor != "postgresql":
-            return f"{sql} IN (SELECT value FROM json_each(%s))", [ids]
-        return f"{sql} = ANY(%s::{column.output_field.cast_db_type(connection)}[])", [ids]
+            return f"{sql} {self._on_sqlite} (SELECT value FROM json_each(%s))", [ids]
+        of_type = column.output_field.cast_db_type(connection)
+        return f"{sql} {self._on_postgresql}(%s::{of_type}[])", [ids]
 
 
-def id_list(ids: Collection[UUID | int], database: _Database) -> str:
-    """As one parameter, so that the statement's text doesn't depend on their number."""
-    items = ",".join([f'"{id.hex}"' if isinstance(id, UUID) else f"{id:d}" for id in ids])
-    return f"{{{items}}}" if database.vendor == "postgresql" else f"[{items}]"
+class NotAmong(Among):
+    _on_postgresql, _on_sqlite = "<> ALL", "NOT IN"
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,8 @@ class _Compiled:
     sql: str
     parameters: Sequence[Any]
     conversions: list[Conversion]
+    # The names of its `Among`s.
+    lists: list[str]
 
 
 @dataclass(eq=False)
@@ -78,11 +91,10 @@ class Statement(Generic[M]):
 
     queryset: QuerySet[M, Any]
     limit: int | None = None
-    # Only where no plan could be bad: one that is kept is not revised as its tables grow.
-    keep_plan: bool = False
 
     def __post_init__(self) -> None:
         self._compiled: dict[tuple[str, ...], _Compiled] = {}
+        self._rows_last_time = 0
 
     def narrowed(self, **conditions: object) -> "Statement[M]":
         return replace(self, queryset=self.queryset.filter(**conditions))
@@ -110,19 +122,6 @@ class Statement(Generic[M]):
                 relation.populate(row, each)
         return found
 
-    def opening(self, **given: Any) -> list[M]:
-        """`objects` as a request's first query, where it stands in for Django's health check."""
-        database = connections[DEFAULT_DB_ALIAS]
-        if database.connection is not None and not database.in_atomic_block:
-            database.health_check_done = True
-            try:
-                return self.objects(**given)
-            except (InterfaceError, OperationalError):
-                if database.is_usable():
-                    raise
-                database.close()
-        return self.objects(**given)
-
     def update(self, values: dict[str, Any], **given: Any) -> int:
         def query() -> Query:
             update: Any = self.queryset.query.chain(UpdateQuery)
@@ -142,8 +141,8 @@ class Statement(Generic[M]):
 
     def _run(
         self, kind: tuple[str, ...], query: Callable[[], Query], given: dict[str, Any]
-    ) -> tuple[_Compiled, "Result"]:
-        database = connections[DEFAULT_DB_ALIAS]
+    ) -> tuple[_Compiled, Result]:
+        database = this_database()
         if kind not in self._compiled:
             self._compiled[kind] = _compile(query(), database)
         compiled = self._compiled[kind]
@@ -151,66 +150,17 @@ class Statement(Generic[M]):
             each.parameter(given[each.name], database) if isinstance(each, Given) else each
             for each in compiled.parameters
         ]
-        return compiled, execute(database, compiled.sql, parameters, keep_plan=self.keep_plan)
+        sizes = [len(given[name]) for name in compiled.lists]
+        single = max(sizes, default=self._rows_last_time) <= 1
+        sql = for_one_id(compiled.sql) if single else compiled.sql
+        result = execute(database, sql, parameters, keep_plan=single)
+        self._rows_last_time = result.count
+        return compiled, result
 
 
-def _compile(query: Query, database: _Database) -> _Compiled:
+def _compile(query: Query, database: Database) -> _Compiled:
     compiler = query.get_compiler(connection=database)
     sql, parameters = compiler.as_sql()
     columns = [column for column, *_ in compiler.select or ()]
-    return _Compiled(compiler, sql, parameters, conversions(columns))
-
-
-def conversions(columns: Sequence[Any]) -> list[Conversion]:
-    """What turns the values that `execute` returns into the models' own."""
-    database = connections[DEFAULT_DB_ALIAS]
-    return [
-        (position, convert, column)
-        for position, column in enumerate(columns)
-        # The driver has parsed it.
-        if not (database.vendor == "postgresql" and isinstance(column.field, models.JSONField))
-        for convert in database.ops.get_db_converters(column) + column.get_db_converters(database)
-    ]
-
-
-def converted(rows: list[Any], conversions: Sequence[Conversion]) -> list[Any]:
-    if rows and conversions:
-        database, rows = connections[DEFAULT_DB_ALIAS], [list(row) for row in rows]
-        for position, convert, column in conversions:
-            for row in rows:
-                row[position] = convert(row[position], column, database)
-    return rows
-
-
-@dataclass(slots=True)
-class Result:
-    rows: list[Any]
-    count: int
-
-
-class _Cursor(psycopg.Cursor[Any]):
-    """Django's splices values into the text and parses times in Python. This one does neither."""
-
-    keep_plan = False
-
-    def execute(self, query: Any, params: Any = None, **_: Any) -> Any:
-        return super().execute(query, params, prepare=self.keep_plan, binary=True)
-
-
-def execute(
-    database: _Database, sql: str, parameters: Sequence[Any], *, keep_plan: bool = False
-) -> Result:
-    """A plan is kept only if the connection's `prepare_threshold` option allows any."""
-    if database.vendor != "postgresql":
-        with database.cursor() as cursor:
-            cursor.execute(sql, parameters)
-            return Result(cursor.fetchall(), cursor.rowcount)
-    database.close_if_health_check_failed()
-    if database.connection is None:
-        database.ensure_connection()
-    with database.wrap_database_errors:
-        own = _Cursor(database.connection)
-    own.keep_plan = keep_plan
-    wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
-    wrap(own).execute(sql, parameters)  # type: ignore[arg-type]
-    return Result([] if own.rownumber is None else own.fetchall(), own.rowcount)
+    lists = [each.name for each in parameters if isinstance(each, _GivenIds) and each.narrows]
+    return _Compiled(compiler, sql, parameters, conversions(columns), lists)

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import F, OuterRef, Subquery
 from django.utils import timezone
 
-from waits.deadlines import PAUSE_AFTER_FAULT, DueByJob
+from waits.deadlines import PAUSE_AFTER_FAULT, by_job
 from waits.ending import waits_by_id, with_rivals
 from waits.events.inbox import EVENTS
 from waits.events.leftovers import explain_leftovers
@@ -19,9 +19,10 @@ from waits.events.verdicts import Sightings
 from waits.models import CommWaitPool, Event, Listener
 from workflows.engine.chores import BATCH, Chore, register_chore
 from workflows.engine.fairness import FairQueue, queue_of
-from workflows.engine.faults import report, together_or_singly
+from workflows.engine.faults import report
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled
+from workflows.engine.turns import settle_and_go_on
 from workflows.statements import Among, Given, Statement
 
 # A batch of events may each have a wait and a `stopOn` or two, and still be done in one go.
@@ -46,7 +47,7 @@ _WITH_EVENTS = Statement(
         first=Subquery(Event.objects.filter(topic=OuterRef("topic")).values("topic")[:1])
     )
     .exclude(first=None)
-    .values_list("id", "job_id")
+    .values_list("job_id")
 )
 
 
@@ -80,7 +81,7 @@ class _Offer:
         job_ids = {job_id for _, _, job_id in self.page}
         job_ids.update(event.job_id for event in self.events if event.job_id)
         if job_ids:
-            together_or_singly(sorted(job_ids), self._offer_to, self._put_off)
+            settle_and_go_on(sorted(job_ids), self._offer_to, self._put_off)
         now = timezone.now()
         unfinished = {e.id for e in self.events if self.cut and e.topic == self.cut[0]}
         done = {event.id for event in self.events} - unfinished - self.postponed
@@ -93,15 +94,14 @@ class _Offer:
     def _listener_ids(self, job_ids: Collection[UUID]) -> list[UUID]:
         return [id for _, id, job_id in self.page if job_id in job_ids]
 
-    def _offer_to(self, job_ids: list[UUID]) -> None:
-        with locked(job_ids) as ledger:
-            listeners = _LISTENERS.objects(ids=self._listener_ids(ledger.jobs))
-            own = [event for event in self.events if event.job_id in ledger.jobs]
-            # An event that names no key and no session was sent to one wait.
-            named = {e.topic for e in own if not e.correlation_id and e.topic != e.job_id}
-            sightings = Sightings(ledger)
-            waits = _look(ledger, sightings, listeners, named)
-            explain_leftovers(ledger, sightings, self.events, listeners, waits)
+    def _offer_to(self, ledger: Ledger) -> None:
+        listeners = _LISTENERS.objects(ids=self._listener_ids(ledger.jobs))
+        own = [event for event in self.events if event.job_id in ledger.jobs]
+        # An event that names no key and no session was sent to one wait.
+        named = {e.topic for e in own if not e.correlation_id and e.topic != e.job_id}
+        sightings = Sightings(ledger)
+        waits = _look(ledger, sightings, listeners, named)
+        explain_leftovers(ledger, sightings, self.events, listeners, waits)
 
     def _put_off(self, job_id: UUID, error: Exception) -> None:
         ids = self._listener_ids([job_id])
@@ -112,13 +112,16 @@ class _Offer:
 
 
 def _look_back(due: dict[UUID, list[UUID]]) -> None:
+    def look(ledger: Ledger) -> None:
+        ids = [id for job_id in ledger.jobs for id in due[job_id]]
+        _look(ledger, Sightings(ledger), _LISTENERS.objects(ids=ids), ())
+
     owed = [*chain(*due.values())]
-    with transaction.atomic():
-        # Most topics have had no event yet, and one that commits from now on finds its listeners.
-        if heard := dict(_WITH_EVENTS.values(ids=owed)):
-            with locked(heard.values()) as ledger:
-                _look(ledger, Sightings(ledger), _LISTENERS.objects(ids=heard), ())
-        _LISTENERS.update({"due_at": None}, ids=owed)
+    # First, since a loop's next round may be owed a look of its own by the end.
+    _LISTENERS.update({"due_at": None}, ids=owed)
+    # Most topics have had no event yet, and one that commits from now on finds its listeners.
+    if heard := {job_id for (job_id,) in _WITH_EVENTS.values(ids=owed)}:
+        settle_and_go_on(sorted(heard), look, lambda id, error: _put_off(id, due[id], error))
 
 
 def _look(
@@ -144,8 +147,6 @@ def _put_off(job_id: UUID, listener_ids: list[UUID], error: Exception) -> None:
         Listener.objects.filter(id__in=listener_ids).update(due_at=ledger.now + PAUSE_AFTER_FAULT)
 
 
-look_back = FairQueue(
-    DueByJob(queue_of(Listener.objects.all(), "job__workspace_id"), _look_back, _put_off)
-)
+look_back = FairQueue(by_job(queue_of(Listener.objects.all(), "job__workspace_id"), _look_back))
 register_chore(Chore(EVENTS, Event.objects.all(), offer_events))
 register_chore(Chore(LISTENERS, Listener.objects.all(), look_back))

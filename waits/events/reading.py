@@ -6,14 +6,14 @@ from datetime import datetime
 from functools import cache
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Q
 
 from waits.events.verdicts import Sightings
 from waits.models import Event, Listener
 from workflows.definition.values import to_json
 from workflows.engine.ledger import Ledger
-from workflows.statements import Conversion, conversions, converted, execute
+from workflows.sql import Conversion, conversions, converted, execute, this_database
 
 # Most listeners want the first event that they find.
 _FIRST_PAGE = 2
@@ -25,7 +25,7 @@ _COLUMNS = ", ".join(f'event."{name}"' for name in _NAMES)
 _PAGE = f"""
     FROM {Event._meta.db_table} later
     WHERE later.topic = place.topic AND (later.received_at, later.id) > (place.at, place.id)
-    ORDER BY later.received_at, later.id LIMIT %s
+    ORDER BY later.received_at, later.id LIMIT {{size}}
 """
 # The ORM has no lateral join.
 _PAGES = {
@@ -108,7 +108,7 @@ def go_back_for_stragglers(
 
 def _pages(listeners: Sequence[Listener], size: int) -> list[tuple[Listener, list[Event]]]:
     """The next `size` events of each listener that has any."""
-    database = connections[DEFAULT_DB_ALIAS]
+    database = this_database()
     stored_time = database.ops.adapt_datetimefield_value
     places = [
         {
@@ -119,7 +119,8 @@ def _pages(listeners: Sequence[Listener], size: int) -> list[tuple[Listener, lis
         }
         for number, listener in enumerate(listeners)
     ]
-    rows = execute(database, _PAGES[database.vendor], [to_json(places), size]).rows
+    sql = _PAGES[database.vendor].format(size=size)
+    rows = execute(database, sql, [to_json(places)], keep_plan=len(places) == 1).rows
     # One object an event, so that it is decrypted once.
     events: dict[int, Event] = {}
     pages: dict[int, list[Event]] = defaultdict(list)

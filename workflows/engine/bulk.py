@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db import models
 from pydantic_core import to_json
 
 from workflows.models import IndexField
-from workflows.statements import execute, id_list
+from workflows.sql import execute, for_one_id, id_list, this_database
 
 _ROWS_A_STATEMENT = 500
 
@@ -26,7 +26,7 @@ def insert_rows(
     """Rows of one model. One that is there already may have some fields set, or be skipped."""
     if not rows:
         return
-    model, connection = type(rows[0]), connections[DEFAULT_DB_ALIAS]
+    model, connection = type(rows[0]), this_database()
     if connection.vendor != "postgresql":
         model._default_manager.bulk_create(
             rows,
@@ -40,6 +40,7 @@ def insert_rows(
     names, sql = _insert_statement(model, tuple(or_update), or_skip)
     values = [{name: row[name] for name in names} for row in map(vars, rows)]
     for _, document in _documents(model, values):
+        # An insert has but one plan.
         execute(connection, sql, [document], keep_plan=True)
     for row in rows:
         row._state.adding, row._state.db = False, connection.alias
@@ -48,13 +49,19 @@ def insert_rows(
 def update_rows(model: type[models.Model], rows: Sequence[Mapping[str, Any]]) -> None:
     """Each row holds `id` and the same fields to set."""
     table, names = _quote(model._meta.db_table), [name for name in rows[0] if name != "id"]
-    connection = connections[DEFAULT_DB_ALIAS]
+    connection = this_database()
     if connection.vendor == "postgresql":
+        id_type = model._meta.pk.cast_db_type(connection)
         # The planner can't count a document's rows. Without the list it may scan the table.
-        source = f"{_records(model)} new WHERE {table}.id = new.id AND {table}.id = ANY(%s)"
+        source = (
+            f"{_records(model)} new WHERE {table}.id = new.id AND {table}.id = ANY(%s::{id_type}[])"
+        )
         sql = f"UPDATE {table} SET {_assignments(names, 'new')} FROM {source}"
         for part, document in _documents(model, [dict(row) for row in rows]):
-            execute(connection, sql, [document, id_list([row["id"] for row in part], connection)])
+            ids, single = id_list([row["id"] for row in part], connection), len(part) == 1
+            execute(
+                connection, for_one_id(sql) if single else sql, [document, ids], keep_plan=single
+            )
         return
     fields = [_fields(model)[name] for name in (*names, "id")]
     assignments = ", ".join(f"{_quote(name)} = %s" for name in names)

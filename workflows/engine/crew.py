@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from workflows.engine.faults import surviving
 from workflows.engine.nudges import holding_back, nudge
+from workflows.sql import reconnecting
 
 BATCH = 250
 # One runs Python while the other waits for the database. A third only contends for the GIL.
@@ -85,7 +86,7 @@ class Crew:
         chore, done = self._chores[task], 0
         # What a batch leads to is done here next, which saves a trip through the broker.
         with holding_back(self._chores) as sequels, surviving(task):
-            done = chore.work()
+            done = reconnecting(chore.work)
             if done > 1:
                 sequels.add(task)
             else:

@@ -14,11 +14,12 @@ from django.db import connection
 from workflows.engine import effects
 from workflows.engine.chores import Chore
 from workflows.engine.effects import Attempt
-from workflows.engine.faults import OUTAGES, logger, surviving
+from workflows.engine.faults import logger, surviving
 from workflows.engine.nudges import EFFECTS
 from workflows.engine.shares import Shares
 from workflows.engine.threads import Threads
 from workflows.models import Effect
+from workflows.sql import OUTAGES, reconnecting
 
 THREADS = 64
 _RENEW_EVERY = effects.LEASE.total_seconds() / 4
@@ -48,7 +49,7 @@ class Dispatcher(Chore):
         while self._asked.is_set() and self._draining.acquire(blocking=False):
             try:
                 with surviving(self.task):
-                    self.shift()
+                    reconnecting(self.shift)
             finally:
                 self._draining.release()
 

@@ -21,7 +21,7 @@ from workflows.definition.outcomes import Done, Failed
 from workflows.definition.values import Json
 from workflows.engine.bulk import update_rows
 from workflows.engine.chores import BATCH
-from workflows.engine.faults import OUTAGES, report, together_or_singly, warn_once_committed
+from workflows.engine.faults import report, together_or_singly, warn_once_committed
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import EFFECTS, nudge
 from workflows.engine.shares import Group, Shares
@@ -29,7 +29,8 @@ from workflows.engine.tallies import EFFECT_FAILURES, EFFECT_RETRIES, tally
 from workflows.errors import EzFlowError, UnreadableError
 from workflows.models import Effect, Job
 from workflows.registries import Registry
-from workflows.statements import Among, Given, Statement
+from workflows.sql import OUTAGES
+from workflows.statements import Among, Given, NotAmong, Statement
 
 LEASE = timedelta(seconds=30)
 _MAX_BACKOFF = timedelta(days=1)
@@ -44,7 +45,7 @@ _EFFECTS = Statement(Effect.objects.filter(Among("id", "ids")))
 _CLAIMS = Statement(_EFFECTS.queryset.select_for_update().values_list("id", "claim", "withdrawn"))
 _MAY_RUN = Q(job__epoch=F("job__workflow__epoch")) | Q(cleanup=True) | Q(claim__isnull=False)
 _DUE = (
-    Effect.objects.filter(_MAY_RUN, ~Among("id", "running"), due_at__lte=Given("now"))
+    Effect.objects.filter(_MAY_RUN, NotAmong("id", "running"), due_at__lte=Given("now"))
     .order_by("due_at")
     .select_related("job", "workspace")
     .defer("job__sealed_start")

@@ -8,7 +8,7 @@ from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from workflows.engine.crew import BATCH
-from workflows.statements import Among, Given
+from workflows.statements import Given, NotAmong
 
 # How many backlogs, one behind the other, a single look passes over.
 _MAX_BACKLOGS = 8
@@ -21,7 +21,7 @@ M = TypeVar("M", bound=Model)
 
 def queue_of(rows: QuerySet[M], workspace: str = "workspace_id") -> QuerySet[M]:
     """Those due by `now`, oldest first, but for the workspaces `passed_over`."""
-    due = rows.filter(~Among(workspace, "passed_over"), due_at__lte=Given("now"))
+    due = rows.filter(NotAmong(workspace, "passed_over"), due_at__lte=Given("now"))
     return due.order_by("due_at")
 
 

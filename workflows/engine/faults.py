@@ -7,18 +7,16 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TypeVar
 
-from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
+from django.db import DatabaseError, InterfaceError, connection, transaction
 
 from workflows.definition.outcomes import Failed
 from workflows.errors import UnreadableError
 from workflows.models import Job
+from workflows.sql import OUTAGES
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-
-# The database is away, or has refused one statement for a limit or a timeout.
-OUTAGES = (InterfaceError, OperationalError)
 
 
 def singly(
@@ -38,11 +36,15 @@ def singly(
 
 
 def together_or_singly(
-    items: list[T], work: Callable[[list[T]], object], blame: Callable[[T, Exception], object]
+    items: list[T],
+    work: Callable[[list[T]], object],
+    blame: Callable[[T, Exception], object],
+    *,
+    together: Callable[[list[T]], object] | None = None,
 ) -> None:
-    """`work` is one transaction."""
+    """`work` is one transaction. So is `together`, which takes its place in the first try."""
     try:
-        work(items)
+        (together or work)(items)
     except Exception as error:
         if _lost_the_database(error):
             raise

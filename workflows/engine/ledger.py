@@ -41,6 +41,8 @@ class Ledger:
     def __init__(self, jobs: Iterable[Job]) -> None:
         self.jobs = {job.id: job for job in jobs}
         self.now = timezone.now()
+        # The steps settled here, for each Job that was owed nothing before.
+        self.woken: dict[UUID, list[StepRecord]] = {}
         self._inserts: dict[type[models.Model], list[models.Model]] = defaultdict(list)
         self._puts: dict[tuple[type[models.Model], tuple[str, ...]], dict[object, Any]] = {}
         self._updates: dict[tuple[type[models.Model], object], dict[str, Any]] = {}
@@ -115,6 +117,9 @@ class Ledger:
         self.end_step(job, record, pending=True)
         if job.finished_at is None and job.due_at is None:
             self.change(job, status=Job.Status.RUNNING, due_at=self.now)
+            self.woken[job.id] = []
+        if job.id in self.woken:
+            self.woken[job.id].append(record)
 
     def end_step(self, job: Job, record: StepRecord, *, pending: bool = False) -> None:
         row = self.step_row(job, record)
@@ -140,7 +145,7 @@ class Ledger:
             self.note(job, "step_failed", record, **vars(record.error))
         return row
 
-    def flush(self) -> None:
+    def flush(self, *, but_jobs: bool = False) -> None:
         """Write what is buffered. Call it before a query that must see those writes."""
         inserts, self._inserts = self._inserts, defaultdict(list)
         for rows in inserts.values():
@@ -149,9 +154,9 @@ class Ledger:
         for (_, fields), by_id in puts.items():
             insert_rows(list(by_id.values()), or_update=fields)
         alike = defaultdict(list)
-        for (model, _), values in self._updates.items():
+        for model, id in [key for key in self._updates if not (but_jobs and key[0] is Job)]:
+            values = self._updates.pop((model, id))
             alike[model, frozenset(values)].append(values)
-        self._updates = {}
         for (model, _), changes in alike.items():
             update_rows(model, changes)
         if effects := inserts.get(Effect):

@@ -5,8 +5,10 @@ A crash is a rollback, so a Job needs no lease.
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from itertools import count
+from typing import TypeAlias
 from uuid import UUID
 
 from workflows.engine.advance import advance, first_state
@@ -14,7 +16,7 @@ from workflows.engine.bulk import insert_rows
 from workflows.engine.cancellations import cancel_requested
 from workflows.engine.chores import BATCH
 from workflows.engine.fairness import FairQueue, queue_of
-from workflows.engine.faults import pause_after, report
+from workflows.engine.faults import pause_after, report, together_or_singly
 from workflows.engine.ledger import Ledger, locked, locking, to_lock
 from workflows.engine.reader import JobReader, Starts, record_of
 from workflows.engine.records import StepRecord, Writes
@@ -23,7 +25,7 @@ from workflows.engine.state import State
 from workflows.engine.stopping import fail_disabled, finish, set_error, withdraw
 from workflows.engine.waiting import wait_store
 from workflows.models import Job, Step
-from workflows.statements import Among, Statement
+from workflows.statements import Among, NotAmong, Statement
 
 # A Job with more to do than this goes to the back of the queue.
 _STEPS_A_JOB = 250
@@ -31,9 +33,11 @@ _SECONDS_A_JOB = 0.05
 # Jobs that a batch has not reached by then stay due, and their locks are let go.
 _SECONDS_A_BATCH = 0.25
 
+_Moved: TypeAlias = list[tuple[Job, State, Writes]]
+
 _RERUN_FIELDS = [f.name for f in Step._meta.concrete_fields if f.name not in ("id", "job")]
 
-_DUE = to_lock(queue_of(Job.objects.filter(~Among("workflow_id", "but"))), limit=BATCH)
+_DUE = to_lock(queue_of(Job.objects.filter(NotAmong("workflow_id", "but"))), limit=BATCH)
 _SETTLED = Statement(
     Step.objects.filter(Among("job_id", "jobs"), pending=True).defer("sealed_input")
 )
@@ -94,17 +98,63 @@ def _back_off(job_id: UUID, error: Exception) -> None:
             ledger.change(job, failed_turns=failures, due_at=ledger.now + pause_after(failures))
 
 
+def settle_and_go_on(
+    job_ids: list[UUID], settle: Callable[[Ledger], None], blame: Callable[[UUID, Exception], None]
+) -> None:
+    """Run `settle` on these Jobs, and in the same commit the turns that it makes due.
+
+    If anything fails, each Job is settled alone and its turn is left owed, so a turn that can't
+    be taken undoes no answer.
+    """
+
+    def work(some: list[UUID], *, go_on: bool = False) -> None:
+        with locked(some) as ledger:
+            settle(ledger)
+            if go_on:
+                _go_on(ledger)
+
+    together_or_singly(job_ids, work, blame, together=partial(work, go_on=True))
+
+
+def _go_on(ledger: Ledger) -> None:
+    # Steps that were settled together are taken in by their positions, which only their rows have.
+    news = {job_id: steps for job_id, steps in ledger.woken.items() if len(steps) == 1}
+    if not news:
+        return
+    owed = {step.step_id for (step,) in news.values()}
+    # Each row is written once, as it will stand if all goes on.
+    for step_id in owed:
+        ledger.change(Step(id=step_id), pending=False)
+    ledger.flush(but_jobs=True)
+    moved = _move(ledger, _still_live(ledger, [ledger.jobs[id] for id in news]), news)
+    _write(ledger, moved)
+    if left := owed.difference(_taken_in(moved)):
+        _STEPS.update({"pending": True}, ids=left)
+
+
 def _turn(ledger: Ledger) -> set[UUID]:
     """Returns the workflows of the Jobs that have more to do at once."""
     fail_disabled(ledger)
+    jobs = _still_live(ledger, ledger.jobs.values())
+    moved = _move(ledger, jobs, _settled([job for job in jobs if job.status != Job.Status.QUEUED]))
+    if taken_in := _taken_in(moved):
+        _STEPS.update({"pending": False}, ids=taken_in)
+    _write(ledger, moved)
+    return {job.workflow_id for job, _, _ in moved if job.due_at}
+
+
+def _still_live(ledger: Ledger, jobs: Collection[Job]) -> list[Job]:
+    """A cancel or a stop that is stored comes before any step."""
     cancel_requested(ledger)
-    wait_store().before_turn(ledger, [job for job in ledger.jobs.values() if job.is_live])
-    jobs = [job for job in ledger.jobs.values() if job.is_live]
+    wait_store().before_turn(ledger, [job for job in jobs if job.is_live])
+    return [job for job in jobs if job.is_live]
+
+
+def _move(ledger: Ledger, jobs: list[Job], settled: Mapping[UUID, list[StepRecord]]) -> _Moved:
     begun = [job for job in jobs if job.status != Job.Status.QUEUED]
-    states, settled = (load_states(begun), _settled(begun)) if begun else ({}, {})
-    starts = Starts(ledger.jobs)
+    states, starts = load_states(begun) if begun else {}, Starts([job.id for job in jobs])
     ends = time.monotonic() + _SECONDS_A_BATCH
-    moved: list[tuple[Job, State, Writes]] = []
+    moved: _Moved = []
     for job in jobs:
         state = states.get(job.id) or _begin(ledger, job)
         reader, news = JobReader(job, starts), settled.get(job.id, ())
@@ -112,12 +162,15 @@ def _turn(ledger: Ledger) -> set[UUID]:
         moved.append((job, state, writes))
         if time.monotonic() > ends:
             break
-    _write(ledger, moved)
-    return {job.workflow_id for job, _, _ in moved if job.due_at}
+    return moved
+
+
+def _taken_in(moved: _Moved) -> list[UUID]:
+    return [step_id for _, _, writes in moved for step_id in writes.taken_in]
 
 
 def _settled(jobs: Collection[Job]) -> dict[UUID, list[StepRecord]]:
-    steps = _SETTLED.objects(jobs=[job.id for job in jobs])
+    steps = _SETTLED.objects(jobs=[job.id for job in jobs]) if jobs else []
     records = defaultdict(list)
     for step in sorted(steps, key=lambda step: (step.finished_at, step.position)):
         records[step.job_id].append(record_of(step))
@@ -136,9 +189,7 @@ def _allowance() -> Callable[[], bool]:
     return lambda: next(steps) < _STEPS_A_JOB and time.monotonic() < ends
 
 
-def _write(ledger: Ledger, moved: list[tuple[Job, State, Writes]]) -> None:
-    if taken_in := [step_id for _, _, writes in moved for step_id in writes.taken_in]:
-        _STEPS.update({"pending": False}, ids=taken_in)
+def _write(ledger: Ledger, moved: _Moved) -> None:
     # A step's row is there already when a retry runs it again.
     insert_rows(
         [ledger.step_row(job, step) for job, _, writes in moved for step in writes.begun.values()],

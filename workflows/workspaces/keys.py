@@ -8,6 +8,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from workflows.errors import InvalidError, NotFoundError
+from workflows.sql import reconnecting
 from workflows.statements import Given, Statement
 from workflows.workspaces.models import ApiKey, Mode, Workspace
 
@@ -15,8 +16,7 @@ PREFIX_LENGTH = len("ez_live_") + 8
 _BY_DIGEST = Statement(
     Workspace.objects.filter(keys__digest=Given("digest"), keys__revoked_at=None).annotate(
         key_mode=F("keys__mode")
-    ),
-    keep_plan=True,
+    )
 )
 
 
@@ -54,7 +54,7 @@ def revoke_key(workspace: Workspace, key_or_prefix: str) -> ApiKey:
 
 def authenticate(key: str) -> Caller | None:
     """None if the key is unknown or revoked."""
-    for workspace in _BY_DIGEST.opening(digest=_digest(key)):
+    for workspace in reconnecting(lambda: _BY_DIGEST.objects(digest=_digest(key))):
         return Caller(workspace, workspace.key_mode, key[:PREFIX_LENGTH])
     return None
 

@@ -1,0 +1,110 @@
+"""Running SQL of our own with less overhead than Django's cursor has."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
+from uuid import UUID
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, models
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+# The database is away, or has refused one statement for a limit or a timeout.
+OUTAGES = (InterfaceError, OperationalError)
+
+T = TypeVar("T")
+Database: TypeAlias = BaseDatabaseWrapper
+# A position in a row, a function, and the column that it is for.
+Conversion: TypeAlias = tuple[int, Callable[..., Any], Any]
+
+
+@dataclass(slots=True)
+class Result:
+    rows: list[Any]
+    count: int
+
+
+class _Cursor(psycopg.Cursor[Any]):
+    """Django's splices values into the text and parses times in Python. This one does neither."""
+
+    keep_plan = False
+
+    def execute(self, query: Any, params: Any = None, **_: Any) -> Any:
+        return super().execute(query, params, prepare=self.keep_plan, binary=True)
+
+
+def this_database() -> Database:
+    """`django.db.connection`, which would look itself up again at each use."""
+    return connections[DEFAULT_DB_ALIAS]
+
+
+def execute(
+    database: Database, sql: str, parameters: Sequence[Any], *, keep_plan: bool = False
+) -> Result:
+    """`keep_plan` needs the connection's `prepare_threshold` option, and else does nothing.
+
+    A kept plan is revised only at the next ANALYZE, however its tables grow. So keep it only for
+    work on a single row: if it turns bad, work piles up into batches, which are planned anew.
+    """
+    if database.vendor != "postgresql":
+        with database.cursor() as cursor:
+            cursor.execute(sql, parameters)
+            return Result(cursor.fetchall(), cursor.rowcount)
+    database.close_if_health_check_failed()
+    if database.connection is None:
+        database.ensure_connection()
+    with database.wrap_database_errors:
+        own = _Cursor(database.connection)
+    own.keep_plan = keep_plan
+    wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
+    wrap(own).execute(sql, parameters)  # type: ignore[arg-type]
+    return Result([] if own.rownumber is None else own.fetchall(), own.rowcount)
+
+
+def reconnecting(work: Callable[[], T]) -> T:
+    """Saves Django's health check of an open connection. If it was dead, `work` is run again."""
+    database = this_database()
+    if database.connection is not None and not database.in_atomic_block:
+        database.health_check_done = True
+        try:
+            return work()
+        except OUTAGES:
+            if database.connection is not None and database.is_usable():
+                raise
+            database.close()
+    return work()
+
+
+def id_list(ids: Collection[UUID | int], database: Database) -> str:
+    """As one parameter, so that the statement's text doesn't depend on their number."""
+    items = ",".join([f'"{id.hex}"' if isinstance(id, UUID) else f"{id:d}" for id in ids])
+    return f"{{{items}}}" if database.vendor == "postgresql" else f"[{items}]"
+
+
+@lru_cache(maxsize=256)
+def for_one_id(sql: str) -> str:
+    """PostgreSQL takes a list that it hasn't seen for ten ids, and would never reuse that plan."""
+    return re.sub(r"= ANY(\(%s::\w+\[\]\))", r"= \1[1]", sql)
+
+
+def conversions(columns: Sequence[Any]) -> list[Conversion]:
+    """What turns the values that `execute` returns into the models' own."""
+    database = this_database()
+    return [
+        (position, convert, column)
+        for position, column in enumerate(columns)
+        # The driver has parsed it.
+        if not (database.vendor == "postgresql" and isinstance(column.field, models.JSONField))
+        for convert in database.ops.get_db_converters(column) + column.get_db_converters(database)
+    ]
+
+
+def converted(rows: list[Any], conversions: Sequence[Conversion]) -> list[Any]:
+    if rows and conversions:
+        database, rows = this_database(), [list(row) for row in rows]
+        for position, convert, column in conversions:
+            for row in rows:
+                row[position] = convert(row[position], column, database)
+    return rows
