@@ -15,7 +15,7 @@ from workflows.definition.outcomes import Failed
 from workflows.engine.advance import first_state
 from workflows.engine.ledger import Ledger
 from workflows.engine.reader import JobReader, Starts
-from workflows.engine.snapshots import save_states
+from workflows.engine.snapshots import save_state
 from workflows.engine.stopping import finish
 from workflows.errors import EzFlowError, UnreadableError
 from workflows.ids import derived_id
@@ -75,7 +75,7 @@ def _listen(ledger: Ledger, job: Job, reader: JobReader) -> list[Listener]:
     except EzFlowError as error:
         # A Job that nothing could stop must not run. The snapshot is for a retry.
         if job.status == Job.Status.QUEUED:
-            save_states([(job, first_state(job.definition))], ledger.now)
+            save_state(ledger, job, first_state(job.definition))
         finish(ledger, [job], Job.Status.FAILED, Failed(error.code, f"stopOn: {error.message}"))
         return []
     listeners = [new_listener(id, job.id, topic, job.created_at) for id, topic in topics.items()]

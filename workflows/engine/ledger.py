@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from workflows.definition.outcomes import Call, Ending
 from workflows.definition.values import Json
-from workflows.engine.bulk import insert_rows, update_rows
+from workflows.engine.bulk import writing
 from workflows.engine.nudges import EFFECTS, TURNS, nudge
 from workflows.engine.records import StepRecord
 from workflows.engine.state import Index
@@ -148,17 +148,18 @@ class Ledger:
     def flush(self, *, but_jobs: bool = False) -> None:
         """Write what is buffered. Call it before a query that must see those writes."""
         inserts, self._inserts = self._inserts, defaultdict(list)
-        for rows in inserts.values():
-            insert_rows(rows)
         puts, self._puts = self._puts, {}
-        for (_, fields), by_id in puts.items():
-            insert_rows(list(by_id.values()), or_update=fields)
         alike = defaultdict(list)
         for model, id in [key for key in self._updates if not (but_jobs and key[0] is Job)]:
             values = self._updates.pop((model, id))
             alike[model, frozenset(values)].append(values)
-        for (model, _), changes in alike.items():
-            update_rows(model, changes)
+        with writing() as writer:
+            for rows in inserts.values():
+                writer.insert(rows)
+            for (_, fields), by_id in puts.items():
+                writer.insert(list(by_id.values()), or_update=fields)
+            for (model, _), changes in alike.items():
+                writer.update(model, changes)
         if effects := inserts.get(Effect):
             nudge(EFFECTS, min(effect.due_at for effect in effects))  # type: ignore[attr-defined]
 

@@ -8,7 +8,7 @@ from workflows.definition.outcomes import ERROR
 from workflows.engine.jobs import locked_job, refuse_if_session_taken
 from workflows.engine.ledger import Ledger
 from workflows.engine.records import step_id_of
-from workflows.engine.snapshots import load_states, missing_snapshot, save_states
+from workflows.engine.snapshots import load_states, missing_snapshot, save_state
 from workflows.engine.state import Index, Scope, State
 from workflows.engine.stopping import set_error
 from workflows.errors import ConflictError
@@ -35,7 +35,7 @@ def retry_job(job: Job, *, actor: str = "") -> None:
             if state is None:
                 raise missing_snapshot(current)
             _rewind(ledger, current, state)
-            save_states([(current, state)], ledger.now)
+            save_state(ledger, current, state)
             ledger.change(current, status=Job.Status.RUNNING, finished_at=None, due_at=ledger.now)
             set_error(ledger, current, None)
             CleanUp.objects.filter(job=current).delete()

@@ -1,10 +1,9 @@
 """Opening and saving snapshots."""
 
-from collections.abc import Collection, Iterable
-from datetime import datetime
+from collections.abc import Collection
 from uuid import UUID
 
-from workflows.engine.bulk import insert_rows
+from workflows.engine.ledger import Ledger
 from workflows.engine.state import State
 from workflows.errors import UnreadableError
 from workflows.models import Job, ResumeWorkflowSnapshot
@@ -31,14 +30,9 @@ def missing_snapshot(job: Job) -> UnreadableError:
     return UnreadableError("data_corrupt", f"The snapshot of Job {job.id} is missing.")
 
 
-def save_states(states: Iterable[tuple[Job, State]], now: datetime) -> None:
-    rows = [
-        ResumeWorkflowSnapshot(
-            id=job.tracking_id,
-            job_id=job.id,
-            sealed_state=_STATE.write(state.dump(), job.id),
-            saved_at=now,
-        )
-        for job, state in states
-    ]
-    insert_rows(rows, or_update=["sealed_state", "saved_at"])
+def save_state(ledger: Ledger, job: Job, state: State) -> None:
+    sealed = _STATE.write(state.dump(), job.id)
+    row = ResumeWorkflowSnapshot(
+        id=job.tracking_id, job_id=job.id, sealed_state=sealed, saved_at=ledger.now
+    )
+    ledger.put(row, "sealed_state", "saved_at")

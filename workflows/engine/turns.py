@@ -12,7 +12,6 @@ from typing import TypeAlias
 from uuid import UUID
 
 from workflows.engine.advance import advance, first_state
-from workflows.engine.bulk import insert_rows
 from workflows.engine.cancellations import cancel_requested
 from workflows.engine.chores import BATCH
 from workflows.engine.fairness import FairQueue, queue_of
@@ -20,7 +19,7 @@ from workflows.engine.faults import pause_after, report, together_or_singly
 from workflows.engine.ledger import Ledger, locked, locking, to_lock
 from workflows.engine.reader import JobReader, Starts, record_of
 from workflows.engine.records import StepRecord, Writes
-from workflows.engine.snapshots import load_states, missing_snapshot, save_states
+from workflows.engine.snapshots import load_states, missing_snapshot, save_state
 from workflows.engine.state import State
 from workflows.engine.stopping import fail_disabled, finish, set_error, withdraw
 from workflows.engine.waiting import wait_store
@@ -190,13 +189,12 @@ def _allowance() -> Callable[[], bool]:
 
 
 def _write(ledger: Ledger, moved: _Moved) -> None:
-    # A step's row is there already when a retry runs it again.
-    insert_rows(
-        [ledger.step_row(job, step) for job, _, writes in moved for step in writes.begun.values()],
-        or_update=_RERUN_FIELDS,
-    )
-    save_states([(job, state) for job, state, writes in moved if not writes.completed], ledger.now)
     for job, state, writes in moved:
+        for step in writes.begun.values():
+            # Its row is there already when a retry runs it again.
+            ledger.put(ledger.step_row(job, step), *_RERUN_FIELDS)
+        if not writes.completed:
+            save_state(ledger, job, state)
         _write_job(ledger, job, state, writes)
     completed = [job for job, _, writes in moved if writes.completed]
     finish(ledger, completed, Job.Status.COMPLETED, idle=True)
