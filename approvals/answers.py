@@ -10,10 +10,10 @@ from approvals.nodes.form import RESERVED_NAMES, FormField
 from approvals.numbers import write_number
 from approvals.voting import MAX_COMMENT_LENGTH, clean_comment
 from waits.links.recipients import question_for, undisguised
-from waits.links.tokens import scrub
 from waits.models import CommWaitPool, Recipient
 from workflows.definition.values import Json
 from workflows.errors import InvalidError
+from workflows.tokens import scrub
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from approvals.kinds import panel_of, votes_on, voting_kind, with_decisions
 from approvals.models import Decision, Vote
 from approvals.nodes.base import APPROVED, REJECTED
 from waits.ending import Outcome, end_waits
-from waits.links.tokens import scrub
 from waits.models import CommWaitPool, Recipient
 from waits.people import (
     NoSayError,
@@ -19,6 +18,7 @@ from workflows.definition.outcomes import Done
 from workflows.definition.values import Json
 from workflows.engine.ledger import Ledger
 from workflows.errors import InvalidError
+from workflows.tokens import scrub
 
 MAX_COMMENT_LENGTH = 1000
 

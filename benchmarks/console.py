@@ -56,7 +56,7 @@ def multiply(models: dict[str, Any], total: int, waiting: int) -> None:
     from django.db import connection
 
     from waits.models import CommWaitPool, Message, Recipient
-    from workflows.models import HistoryEntry, Job, Step
+    from workflows.models import HistoryEntry, Job, JobStart, Step
 
     def then(column: str, later: str = "0") -> str:
         return f"CASE WHEN original.{column} IS NOT NULL THEN plan.at + interval '{later}' END"
@@ -71,12 +71,11 @@ def multiply(models: dict[str, Any], total: int, waiting: int) -> None:
             Job,
             "JOIN plan ON plan.model = original.id",
             id="plan.id",
-            tracking_id=own_id("original.id"),
-            session="'order-' || plan.n",
-            sealed_start="original.sealed_start",
+            named_session="'order-' || plan.n",
             created_at="plan.at",
             finished_at=then("finished_at", "5 seconds"),
         )
+        copy(cursor, JobStart, OF_JOB, job_id="plan.id")
         copy(cursor, Step, OF_JOB, id=own_id("original.id"), job_id="plan.id")
         copy(cursor, HistoryEntry, OF_JOB, id=None, job_id="plan.id", at="plan.at")
         copy(

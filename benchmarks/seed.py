@@ -27,7 +27,9 @@ def main(count: int) -> None:
     workflow = Workflow.objects.get(slug="set")
     for first in range(0, count, CHUNK):
         inputs = (order_input(uuid4().hex) for _ in range(min(CHUNK, count - first)))
-        insert_rows([new_job(workflow, "live", {"input": i, "context": {}}, "") for i in inputs])
+        started = [new_job(workflow, "live", {"input": i, "context": {}}, "") for i in inputs]
+        for rows in zip(*started, strict=True):
+            insert_rows(rows)
         run_due_work()
 
 

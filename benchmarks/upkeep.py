@@ -93,7 +93,7 @@ def measure() -> None:
     run_jobs(1, "P1Y")
     fresh = "lpad(to_hex(n), 32, '0')::uuid"
     ids = dict.fromkeys(("id", "tracking_id", "step_id", "job_id"), fresh)
-    multiply(Job, **ids, session="n", sealed_start="NULL")
+    multiply(Job, **ids)
     multiply(CommWaitPool, **ids, sealed_data="NULL")
     sql("VACUUM ANALYZE")
     scrape = partial(Client().get, "/metrics", headers={"Authorization": f"Bearer {TOKEN}"})

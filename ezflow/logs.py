@@ -18,7 +18,7 @@ from django.db import OperationalError
 from django.http import HttpRequest, HttpResponseBase
 from pydantic.alias_generators import to_camel
 
-from waits.links.tokens import scrub
+from workflows.tokens import holds_token, scrub
 
 access_logger = logging.getLogger("ezflow.access")
 
@@ -115,7 +115,7 @@ def keep_tokens_out_of_logs() -> None:
 
 def _without_tokens(record: logging.LogRecord) -> bool:
     path = getattr(getattr(record, "request", None), "path", "")
-    if _holds_token(path):
+    if holds_token(path):
         # An error mail would list the request, and the variables of every frame.
         del record.request  # type: ignore[attr-defined]
         if record.exc_info:
@@ -123,14 +123,10 @@ def _without_tokens(record: logging.LogRecord) -> bool:
             record.args = record.exc_info = None
     if isinstance(record.args, tuple):
         # One by one, since some formatters read them by position.
-        record.args = tuple(scrub(str(a)) if _holds_token(str(a)) else a for a in record.args)
-    if _holds_token(message := record.getMessage()):
+        record.args = tuple(scrub(str(a)) if holds_token(str(a)) else a for a in record.args)
+    if holds_token(message := record.getMessage()):
         record.msg, record.args = scrub(message), None
     return True
-
-
-def _holds_token(text: str) -> bool:
-    return bool(scrub(text) != text)
 
 
 def access_log(

@@ -7,7 +7,6 @@ from waits.ending import answerable, answering
 from waits.links.asking import fail_if_unanswerable
 from waits.links.kinds import LinkKind, Page, mint_link, register_link_kind
 from waits.links.recipients import question_for
-from waits.links.tokens import scrub
 from waits.models import CommWaitPool, Link, Recipient
 from waits.nodes.callback import CALLBACK_REQUEST
 from workflows.definition.outcomes import Failed
@@ -16,6 +15,7 @@ from workflows.engine.effects import IN_DOUBT, EffectError, EffectKind, preparin
 from workflows.engine.ledger import Ledger
 from workflows.models import Effect
 from workflows.outbound.http import send
+from workflows.tokens import scrub
 
 
 class CallbackRequest(EffectKind):
@@ -68,7 +68,7 @@ def _record(effect: Effect, delivery: str, error: Failed | None = None) -> CommW
 class RequestLink(LinkKind[CommWaitPool]):
     def find(self, link: Link) -> CommWaitPool | None:
         waits = answerable().filter(id=link.target).select_related("job", "workspace")
-        return waits.defer("job__sealed_start").first()
+        return waits.first()
 
     def page(self, link: Link, target: CommWaitPool) -> Page:
         return Page("ezflow/links/callback.html", question_for(Recipient(wait=target)))

@@ -15,6 +15,7 @@ from django.db import models
 
 from workflows.definition.values import Json, to_json
 from workflows.errors import UnreadableError
+from workflows.tokens import scrub_json
 
 # A sealed value is: format (1 byte), key id (4), nonce (12), ciphertext with its tag.
 _FORMAT = b"\x01"
@@ -72,17 +73,18 @@ class SealedField(_BinaryField):
     """A column of ciphertext, bound to the row's `bound_to` value. Pair it with `opened`.
 
     The model's and the field's names are part of the binding: renaming either means resealing.
+    A link's token is hidden before it is stored, unless the column `keeps_links`.
     """
 
-    def __init__(self, *, bound_to: str = "id", **options: Any) -> None:
-        self.bound_to = bound_to
+    def __init__(self, *, bound_to: str = "id", keeps_links: bool = False, **options: Any) -> None:
+        self.bound_to, self.keeps_links = bound_to, keeps_links
         super().__init__(**{"null": True, **options})
 
     def place(self, owner: object) -> str:
         return f"{self.model._meta.model_name}.{self.name}:{owner}"
 
     def write(self, text: str, owner: object) -> bytes:
-        return seal(text.encode(), self.place(owner))
+        return seal((text if self.keeps_links else scrub_json(text)).encode(), self.place(owner))
 
     def read(self, sealed: bytes | memoryview | None, owner: object) -> Json:
         return None if sealed is None else json.loads(unseal(bytes(sealed), self.place(owner)))

@@ -32,7 +32,7 @@ def _seats_of(user: Any) -> QuerySet[Recipient]:
     for member in Member.objects.filter(user=user):
         theirs |= Q(address=member.email, wait__workspace_id=member.workspace_id)
     seats = Recipient.objects.filter(theirs, wait__kind__in=names_of_kinds(VotingWait))
-    return seats.select_related("wait__job", "wait__workspace").defer("wait__job__sealed_start")
+    return seats.select_related("wait__job", "wait__workspace")
 
 
 def waiting_for(user: Any) -> QuerySet[Recipient]:

@@ -116,7 +116,7 @@ def _reseal(column: SealedField, pks: list[Any], rotation: Rotation) -> None:
     rows = column.model._base_manager.filter(pk__in=pks, **{f"{column.name}__isnull": False})
     rows = rows.select_for_update(no_key=True, skip_locked=True)
     changes = [
-        {"id": pk, column.name: resealed}
+        {column.model._meta.pk.attname: pk, column.name: resealed}
         for pk, owner, sealed in rows.values_list("pk", column.bound_to, column.name)
         if (resealed := rotation.reseal(bytes(sealed), column.place(owner)))
     ]

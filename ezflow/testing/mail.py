@@ -11,10 +11,10 @@ from waits.channels.email.buttons import action_of
 from waits.channels.email.references import message_id_in
 from waits.channels.email.reports import Report, failure, hit, store
 from waits.events.messages import reply_event, stage_event
-from waits.links.tokens import digest_of
 from waits.models import Link, MailboxMessage, Message
 from workflows.definition.values import Json
 from workflows.engine.chores import run_due_work
+from workflows.tokens import digest_of
 from workflows.workspaces.members import add_member
 
 _TOKEN = re.compile(r"/r/(ezlink_\w+)")

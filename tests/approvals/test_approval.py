@@ -124,6 +124,7 @@ def test_an_edge_that_would_pay_after_a_rejection_is_refused_on_saving(world):
     [
         ({"timeout": "PT59S"}, "1 minute to 30 days"),
         ({"timeout": "P31D"}, "1 minute to 30 days"),
+        ({"timeout": "P1M"}, "1 minute to 30 days"),
         ({"approvers": []}, "approvers"),
         ({"approvers": [f"p{n}@example.com" for n in range(21)]}, "20"),
         ({"approvers": f"{ANN}, {BOB}"}, "not one email address"),

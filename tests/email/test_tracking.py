@@ -73,11 +73,12 @@ def test_a_redirect_leads_only_to_its_own_link(post):
         assert post.visit(forged).status_code == 404
 
 
-def test_a_link_token_is_never_tracked(post):
+def test_a_link_in_run_data_is_not_mailed_on(post):
     post.send(buttons=BUTTONS)
     link = links_in(post.last)[0].url
     post.send(text="{{ input.link }}", input={"link": link}, buttons=BUTTONS)
-    assert (urls(post.last, "c"), f'href="{link}"' in post.last.html) == ([], True)
+    assert "[hidden]" in post.last.html
+    assert link.rpartition("/")[2] not in post.last.html
 
 
 def test_a_spent_budget_refuses_a_button_but_no_pixel_click_or_unsubscribe(post, world):

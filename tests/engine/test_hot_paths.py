@@ -41,11 +41,9 @@ def life(world, partner, monkeypatch):
             "turn that pauses": chores["ezflow.turns"].work,
             "look for early events": chores["ezflow.listeners"].work,
             "post events": lambda: world.api.post("events", events),
-            "match events": chores["ezflow.events"].work,
-            "turn that resumes": chores["ezflow.turns"].work,
+            "match, and the turn": chores["ezflow.events"].work,
             "an hour passes": lambda: world.skip(hours=1, work=False),
-            "deadline": chores["ezflow.deadlines"].work,
-            "last turn": chores["ezflow.turns"].work,
+            "deadline, and the turn": chores["ezflow.deadlines"].work,
             "sweep": sweep,
         }
         ran = {stage: queries(work) for stage, work in stages.items()}
@@ -56,21 +54,25 @@ def life(world, partner, monkeypatch):
     return live
 
 
+# PostgreSQL takes the writes to several tables in one statement.
+QUERIES = {
+    "start": {"postgresql": 3, "sqlite": 4},
+    "first turn": {"postgresql": 4, "sqlite": 8},
+    "effect": {"postgresql": 6, "sqlite": 7},
+    "turn that pauses": {"postgresql": 7, "sqlite": 12},
+    "look for early events": {"postgresql": 3, "sqlite": 3},
+    "post events": {"postgresql": 2, "sqlite": 2},
+    "match, and the turn": {"postgresql": 14, "sqlite": 19},
+    "an hour passes": {"postgresql": 0, "sqlite": 0},
+    "deadline, and the turn": {"postgresql": 10, "sqlite": 11},
+    "sweep": {"postgresql": 9, "sqlite": 9},
+}
+
+
 @pytest.mark.parametrize("count", [1, 20])
 def test_a_batch_takes_as_many_queries_as_one_job(life, count):
     assert {stage: len(ran) for stage, ran in life(count, "order").items()} == {
-        "start": 3,
-        "first turn": 8,
-        "effect": 7,
-        "turn that pauses": 12,
-        "look for early events": 3,
-        "post events": 2,
-        "match events": 13,
-        "turn that resumes": 10,
-        "an hour passes": 0,
-        "deadline": 7,
-        "last turn": 8,
-        "sweep": 9,
+        stage: counts[connection.vendor] for stage, counts in QUERIES.items()
     }
 
 

@@ -12,7 +12,7 @@ from tests.support.world import World
 from waits.models import Event, Message
 from workflows.catalog import disable_workflow
 from workflows.engine.jobs import cancel_job
-from workflows.models import Job
+from workflows.models import Job, JobStart
 
 ANN = "ann@customer.example"
 # A new model either is deleted with its Job, or is listed here once docs/operations.md says what
@@ -132,7 +132,7 @@ def test_an_event_that_an_unfinished_job_could_use_is_kept_and_counted(world, ez
 
 def test_a_long_search_goes_on_by_its_cursor_and_names_what_it_cannot_read(world, monkeypatch):
     runs = [world.start(QUICK, {"email": ANN}) for _ in range(5)]
-    Job.objects.filter(id=runs[0].id).update(sealed_start=b"damaged")
+    JobStart.objects.filter(job_id=runs[0].id).update(sealed_start=b"damaged")
     for key in "abc":
         post_event(world, "paid", key, payload=ANN)
     monkeypatch.setattr(erasure, "SECONDS_A_CALL", 0)

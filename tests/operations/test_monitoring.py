@@ -10,7 +10,7 @@ from workflows.catalog import disable_workflow, enable_workflow
 from workflows.engine.effects import Trouble
 from workflows.engine.jobs import cancel_job
 from workflows.engine.sweep import sweep
-from workflows.models import Job
+from workflows.models import JobStart
 
 TOKEN = "a-token-for-the-metrics"
 NAP = "slug: nap\nnodes: [{id: nap, type: DELAY, duration: PT1H}]"
@@ -99,7 +99,7 @@ def test_stalled_jobs_are_counted_and_logged_until_they_end(world, scrape, caplo
     CommWaitPool.objects.update(sealed_data=b"damaged")
     world.skip(seconds=3590)
     in_turn = world.start('nodes: [{id: a, type: SET, values: "{{ input }}"}]', work=False)
-    Job.objects.filter(id=in_turn.id).update(sealed_start=b"damaged")
+    JobStart.objects.filter(job_id=in_turn.id).update(sealed_start=b"damaged")
     world.skip(seconds=20)
 
     assert (scrape()["stalled_jobs"], scrape()["timer_lateness_seconds"]) == (2, 10)

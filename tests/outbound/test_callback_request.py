@@ -65,6 +65,28 @@ def test_a_partner_may_post_to_the_link_before_it_answers(
     assert run.output("wait")["payload"] == {"early": True}
 
 
+def test_a_link_that_comes_back_by_another_way_is_not_kept(world, http_server):
+    world.start(flow(http_server.url))
+    link = link_in(http_server.requests[0])
+    http_server.script(reply(200, f"Your link is {link.url}"))
+    wait = {"type": "WAIT_FOR_EVENT", "event": "e", "correlationId": "k", "timeout": "P1D"}
+    nodes = [{"id": "get", "type": "HTTP", "url": http_server.url}, {"id": "wait", **wait}]
+    run = world.start({"slug": "other", "nodes": nodes}, {"link": link.url})
+
+    event = {"event": "e", "correlationId": "k", "id": link.url, "payload": {link.url: 1}}
+    assert world.api.post("events", event).status_code == 202
+    refusals = [
+        world.api.post("events", event | {"correlationId": link.url}),
+        world.api.post("workflows/other/jobs", {"session": link.url}),
+    ]
+    world.work()
+
+    assert [refusal.json()["code"] for refusal in refusals] == ["invalid_key"] * 2
+    assert run.job.start["input"] == {"link": "http://testserver/r/[hidden]"}
+    assert run.status == "COMPLETED"
+    assert link.token not in all_that_is_shown(world, run)
+
+
 def test_a_refused_request_fails_the_step_and_its_echo_leaks_nothing(world, http_server):
     def echo(request):
         link = link_in(request)

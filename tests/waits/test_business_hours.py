@@ -101,7 +101,7 @@ def test_any_wait_can_use_the_clock_and_the_hours_may_be_unquoted(world):
     ("node", "hours", "words"),
     [
         (approval(), None, "Give the workflow"),
-        (approval(timeout="P1M"), OFFICE, "months or years"),
+        ({"type": "DELAY", "duration": "P1M"}, OFFICE, "months or years"),
         (approval(timeout="P21D"), OFFICE, "past the limit"),
         (approval(timeout="P1D", reminders="PT9H"), OFFICE, "not before the deadline"),
         (

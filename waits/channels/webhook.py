@@ -15,7 +15,6 @@ from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookV
 
 from waits.events.inbox import NewEvent, receive
 from waits.links.bodies import parse_body
-from waits.links.tokens import scrub
 from workflows.api.reading import parse_json
 from workflows.definition.fields import Schema, Text, scalar_as_text
 from workflows.definition.resolving import render_late
@@ -24,6 +23,7 @@ from workflows.definition.values import Json, checked_json
 from workflows.definition.wording import quoted
 from workflows.engine.jobs import checked_key, start_job
 from workflows.errors import InvalidError, MismatchError
+from workflows.tokens import scrub
 from workflows.workspaces.connection_kinds import (
     ConnectionKind,
     Incoming,

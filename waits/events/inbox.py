@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import F
 from django.utils import timezone
 
 from waits.events.topics import digest, keyed_topic
@@ -14,11 +15,11 @@ from waits.models import CommWaitPool, Event, Message
 from waits.nodes.messages import MESSAGE_ID, STAGES
 from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
 from workflows.engine.bulk import insert_rows
-from workflows.engine.jobs import checked_key, job_of_session
+from workflows.engine.jobs import checked_key, job_of_session, storable_key
 from workflows.engine.nudges import nudge
 from workflows.errors import EzFlowError, InvalidError, NotFoundError
 from workflows.ids import new_id
-from workflows.models import Job
+from workflows.models import Job, in_sessions
 from workflows.workspaces.budget import spend
 from workflows.workspaces.models import Workspace
 
@@ -133,7 +134,7 @@ def _check(event: NewEvent) -> None:
     others = {"workflow": event.workflow, "action": event.action, "id": event.id}
     for field, text in (addresses | names | others).items():
         if text is not None:
-            checked_key(text, f"`{field}`")
+            (checked_key if field in others else storable_key)(text, f"`{field}`")
     if problem := _misaddressed(event, sum(text is not None for text in addresses.values())):
         raise InvalidError("invalid_event", problem)
     if len(checked_json(event.payload, "The payload", MAX_PAYLOAD_BYTES)) > 100:
@@ -182,9 +183,9 @@ class _Addresses:
         self._waits: dict[UUID | None, UUID] = {}
         self._messages: dict[str, Message] = {}
         if sessions := {event.session for event in events if event.session}:
-            jobs = Job.objects.filter(**ours, session__in=sessions, finished_at=None)
-            for session, slug, job_id in jobs.values_list("session", "workflow__slug", "id"):
-                self._sessions[session][slug] = job_id
+            jobs = Job.objects.filter(in_sessions(sessions), **ours, finished_at=None)
+            for job in jobs.only("named_session").annotate(slug=F("workflow__slug")):
+                self._sessions[job.session][job.slug] = job.id
         if wait_ids := set(filter(None, map(_wait_id, events))):
             waits = CommWaitPool.objects.filter(**ours, id__in=wait_ids)
             self._waits.update(waits.values_list("id", "job_id"))

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
-from waits.links.tokens import digest_of, new_token
 from waits.models import Link
 from workflows.definition.values import Json
 from workflows.models import Effect
 from workflows.public import public_url
 from workflows.registries import Registry
+from workflows.tokens import digest_of, new_token
 
 Target = TypeVar("Target")
 

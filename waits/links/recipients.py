@@ -18,7 +18,7 @@ def awaited(**which: Any) -> Recipient | None:
     """That recipient, if their answer would be taken now."""
     recipients = Recipient.objects.filter(may_answer=True, wait__in=answerable(), **which)
     recipients = recipients.select_related("wait__job", "wait__workspace")
-    return recipients.defer("wait__job__sealed_start").first()
+    return recipients.first()
 
 
 def question_for(recipient: Recipient) -> dict[str, Any]:

@@ -12,12 +12,12 @@ from waits.ending import WaitEndedError
 from waits.links.bodies import read_link_body
 from waits.links.kinds import Holder, Page, link_kind
 from waits.links.login import require_csrf_token, require_holder, to_login
-from waits.links.tokens import digest_of
 from waits.models import Link
 from waits.pages import PRIVATE_HEADERS, render_page
 from workflows.api.base import OpenView
 from workflows.definition.values import Json
 from workflows.errors import NotFoundError
+from workflows.tokens import digest_of
 from workflows.workspaces.budget import spend
 
 _MENDABLE = (

@@ -10,10 +10,10 @@ from io import BufferedReader
 from typing import Literal, Self, TypeAlias
 from urllib.parse import unquote, urlsplit
 
-from waits.links.tokens import scrub
 from waits.mail.composing import address_of, domain_of
 from workflows.engine.effects import EffectError, Trouble
 from workflows.outbound.calls import Deadline, tls_context
+from workflows.tokens import scrub
 
 Security: TypeAlias = Literal["none", "starttls", "tls"]
 Connect: TypeAlias = Callable[[str, int, float], socket.socket]

@@ -15,7 +15,7 @@ class MailboxMessage(models.Model):
     address = models.EmailField()
     received_at = models.DateTimeField()
     # The message as it would have gone over the wire.
-    sealed_source = SealedField(bound_to="job_id")
+    sealed_source = SealedField(bound_to="job_id", keeps_links=True)
     source = opened(sealed_source)
 
     @cached_property

@@ -26,8 +26,11 @@ class Span:
     words: str
 
     def check(self, when: When) -> When:
-        if isinstance(when, Duration) and not self.least <= when.nominal <= self.most:
-            raise ValueError(self.refusal(when))
+        if isinstance(when, Duration):
+            # A month may have 31 days.
+            longest = when.nominal + timedelta(days=bool(when.months))
+            if when.nominal < self.least or longest > self.most:
+                raise ValueError(self.refusal(when))
         return when
 
     def refusal(self, when: When) -> str:

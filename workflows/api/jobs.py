@@ -84,10 +84,10 @@ class JobsView(ApiView):
     @Operation("listJobs", "List Jobs, newest first", {200: Page[Job]}, query=JobQuery)
     def get(self, request: Request) -> Response:
         query = self.query(JobQuery)
-        rows = self.own(
-            models.Job, status=query.status, workflow__slug=query.workflow, session=query.session
-        )
-        rows = rows.select_related("workflow").defer("sealed_start")
+        rows = self.own(models.Job, status=query.status, workflow__slug=query.workflow)
+        if query.session:
+            rows = rows.filter(models.in_sessions([query.session]))
+        rows = rows.select_related("workflow")
         return Response(page_of(request, query, rows, NEWEST_FIRST, show_job))
 
 

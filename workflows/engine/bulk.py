@@ -5,11 +5,11 @@ handed each table's rows as one JSON document instead.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeAlias
 
-from django.db import models
+from django.db import models, transaction
 from pydantic_core import to_json
 
 from workflows.models import IndexField
@@ -42,13 +42,14 @@ class _Plainly:
         )
 
     def update(self, model: _Model, rows: Sequence[Mapping[str, Any]]) -> None:
-        """Each row holds `id` and the same fields to set."""
-        names, database = [name for name in rows[0] if name != "id"], self._database
-        fields = [_fields(model)[name] for name in (*names, "id")]
+        """Each row holds its primary key and the same fields to set."""
+        key, database = model._meta.pk.attname, self._database
+        names = [name for name in rows[0] if name != key]
+        fields = [_fields(model)[name] for name in (*names, key)]
         assignments = ", ".join(f'"{name}" = %s' for name in names)
         values = [[f.get_db_prep_save(row[f.attname], database) for f in fields] for row in rows]
         with database.cursor() as cursor:
-            cursor.executemany(f"UPDATE {_table(model)} SET {assignments} WHERE id = %s", values)
+            cursor.executemany(f"UPDATE {_table(model)} SET {assignments} WHERE {key} = %s", values)
 
     def send(self) -> None:
         pass
@@ -74,10 +75,10 @@ class _Gathered(_Plainly):
             row._state.adding, row._state.db = False, self._database.alias
 
     def update(self, model: _Model, rows: Sequence[Mapping[str, Any]]) -> None:
-        sql = _update_statement(model, tuple(rows[0]))
+        key, sql = model._meta.pk.attname, _update_statement(model, tuple(rows[0]))
         for part in _parts(model, [dict(row) for row in rows]):
             self._add(model, for_one_id(sql) if len(part) == 1 else sql, part)
-            self._parameters.append(id_list([row["id"] for row in part], self._database))
+            self._parameters.append(id_list([row[key] for row in part], self._database))
             self._keep_plan &= len(part) == 1
 
     def _add(self, model: _Model, sql: str, rows: list[_Values]) -> None:
@@ -98,12 +99,18 @@ class _Gathered(_Plainly):
 
 
 @contextmanager
-def writing() -> Iterator[_Plainly]:
-    """The writes are done by the end, and each table's in their order."""
+def writing(*, atomic: bool = False) -> Iterator[_Plainly]:
+    """The writes are done by the end, and each table's in their order.
+
+    `atomic` is for one row a table: if any fails none is done, and a transaction can go on.
+    """
     database = this_database()
-    writer = (_Gathered if database.vendor == "postgresql" else _Plainly)(database)
-    yield writer
-    writer.send()
+    gathered = database.vendor == "postgresql"
+    writer = (_Gathered if gathered else _Plainly)(database)
+    is_one_statement = gathered and not database.in_atomic_block
+    with transaction.atomic() if atomic and not is_one_statement else nullcontext():
+        yield writer
+        writer.send()
 
 
 def insert_rows(rows: Sequence[models.Model], *, or_skip: bool = False) -> None:
@@ -139,10 +146,14 @@ def _insert_statement(
 
 @cache
 def _update_statement(model: _Model, names: tuple[str, ...]) -> str:
-    table, id_type = _table(model), model._meta.pk.cast_db_type(this_database())
-    assignments = _assignments([name for name in names if name != "id"], "new")
+    table, key, id_type = (
+        _table(model),
+        model._meta.pk.attname,
+        model._meta.pk.cast_db_type(this_database()),
+    )
+    assignments = _assignments([name for name in names if name != key], "new")
     # The planner can't count a document's rows. Without the list it may scan the table.
-    matching = f"{table}.id = new.id AND {table}.id = ANY(%s::{id_type}[])"
+    matching = f"{table}.{key} = new.{key} AND {table}.{key} = ANY(%s::{id_type}[])"
     return f"UPDATE {table} SET {assignments} FROM {_records(model)} new WHERE {matching}"
 
 

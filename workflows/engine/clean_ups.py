@@ -44,8 +44,11 @@ def _start(job_ids: list[UUID]) -> list[UUID]:
                 continue
             workflow = get_workflow(job.workspace, owed.slug)
             refuse_unless_enabled(workflow)
-            run = new_job(workflow, job.mode, {"input": _input(job), "context": {}}, "onAbort")
+            run, given = new_job(
+                workflow, job.mode, {"input": _input(job), "context": {}}, "onAbort"
+            )
             ledger.add(run)
+            ledger.add(given)
             ledger.change(owed, due_at=None, run_id=run.id, refusal="")
             ledger.note(job, "clean_up_started", workflow=owed.slug, jobId=str(run.id))
             nudge(TURNS)

@@ -48,7 +48,6 @@ _DUE = (
     Effect.objects.filter(_MAY_RUN, NotAmong("id", "running"), due_at__lte=Given("now"))
     .order_by("due_at")
     .select_related("job", "workspace")
-    .defer("job__sealed_start")
     .select_for_update(of=("self",), skip_locked=True)
 )
 

@@ -3,14 +3,16 @@
 import logging
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
+from uuid import UUID
 
-from django.db import DatabaseError, InterfaceError, connection, transaction
+from django.db import connection, transaction
 
 from workflows.definition.outcomes import Failed
 from workflows.errors import UnreadableError
+from workflows.ids import twin_id
 from workflows.models import Job
 from workflows.sql import OUTAGES
 
@@ -81,16 +83,13 @@ def report(what: str, error: Exception, job_id: object = None) -> Failed:
 
 
 def about_job(job_id: object) -> dict[str, object]:
-    """The `extra` of a log line. It costs a query, so it is for when something has gone wrong."""
-    details = {"job_id": job_id}
-    with suppress(DatabaseError, InterfaceError):
-        details.update(Job.objects.filter(id=str(job_id)).values("tracking_id").first() or {})
-    return details
+    """The `extra` of a log line."""
+    return {"job_id": job_id, "tracking_id": twin_id(UUID(str(job_id)))}
 
 
 def warn_once_committed(message: str, job: Job, **details: object) -> None:
     """`details` are codes and names. A failure's message may quote run data."""
-    extra = {"job_id": job.id, "tracking_id": job.tracking_id, **details}
+    extra = about_job(job.id) | details
     transaction.on_commit(lambda: logger.warning(message, extra=extra))
 
 

@@ -2,16 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError
 from django.utils import timezone
 
 from workflows.catalog import get_workflow
 from workflows.definition.values import Json, checked_json, is_searchable
-from workflows.engine.bulk import insert_rows
+from workflows.engine.bulk import writing
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import TURNS, nudge
 from workflows.engine.stopping import fail_disabled, finish
@@ -21,7 +21,8 @@ from workflows.errors import (
     MismatchError,
     NotFoundError,
 )
-from workflows.models import MAX_KEY_LENGTH, CleanUp, Effect, Job, Workflow
+from workflows.models import MAX_KEY_LENGTH, CleanUp, Effect, Job, JobStart, Workflow, in_sessions
+from workflows.tokens import holds_token
 from workflows.workspaces.budget import spend
 from workflows.workspaces.models import Workspace
 
@@ -43,25 +44,26 @@ def start_job(
     idempotency_key: str | None = None,
     actor: str = "",
 ) -> Started:
-    """Only inserts a row, so it may be called inside the caller's transaction."""
-    job = new_job(get_workflow(workspace, slug), mode, _checked_start(input, context), actor)
+    """Only inserts rows, so it may be called inside the caller's transaction."""
+    job, given = new_job(get_workflow(workspace, slug), mode, _checked_start(input, context), actor)
     if session is not None:
-        job.session = checked_key(session, "The session")
+        job.named_session = storable_key(session, "The session")
     if idempotency_key is not None:
         key = checked_key(idempotency_key, "The idempotency key")
         job.idempotency_digest = hashlib.sha256(key.encode()).hexdigest()
     # A repeat gets its Job even if a new start would now be refused, and costs no budget.
-    if earlier := _repeated(job):
+    if earlier := _repeated(job, given):
         return Started(earlier, created=False)
     refuse_unless_enabled(job.workflow)
     if session is not None:
         refuse_if_session_taken(job)
     spend(workspace)
     try:
-        with transaction.atomic() if connection.in_atomic_block else nullcontext():
-            insert_rows([job])
+        with writing(atomic=True) as writer:
+            writer.insert([job])
+            writer.insert([given])
     except IntegrityError:
-        if earlier := _repeated(job):
+        if earlier := _repeated(job, given):
             return Started(earlier, created=False)
         refuse_if_session_taken(job)
         raise ConflictError("session_taken", f"Session {job.session!r} was in use.") from None
@@ -78,7 +80,9 @@ def _checked_start(input: Json, context: Json) -> dict[str, Json]:
     return start
 
 
-def new_job(workflow: Workflow, mode: str, start: dict[str, Json], actor: str) -> Job:
+def new_job(
+    workflow: Workflow, mode: str, start: dict[str, Json], actor: str
+) -> tuple[Job, JobStart]:
     """Due, and in a session of its own, but not saved."""
     now = timezone.now()
     job = Job(
@@ -91,9 +95,10 @@ def new_job(workflow: Workflow, mode: str, start: dict[str, Json], actor: str) -
         created_at=now,
         due_at=now,
     )
-    job.workflow, job.session = workflow, str(job.tracking_id)
-    job.start = start
-    return job
+    job.workflow = workflow
+    given = JobStart(job_id=job.id)
+    given.start = start
+    return job, given
 
 
 def checked_key(key: object, what: str) -> str:
@@ -101,6 +106,13 @@ def checked_key(key: object, what: str) -> str:
         rule = f"text of 1 to {MAX_KEY_LENGTH} characters, with no control characters"
         raise InvalidError("invalid_key", f"{what} must be {rule}.")
     return key
+
+
+def storable_key(key: object, what: str) -> str:
+    """Keys are stored in the clear, and hiding part of one could make two alike."""
+    if holds_token(text := checked_key(key, what)):
+        raise InvalidError("invalid_key", f"{what} holds a link, and a link is never stored.")
+    return text
 
 
 def refuse_unless_enabled(workflow: Workflow) -> None:
@@ -111,21 +123,21 @@ def refuse_unless_enabled(workflow: Workflow) -> None:
 
 def refuse_if_session_taken(job: Job) -> None:
     holders = Job.objects.filter(
-        workflow_id=job.workflow_id, mode=job.mode, session=job.session, finished_at=None
+        in_sessions([job.session]), workflow_id=job.workflow_id, mode=job.mode, finished_at=None
     )
     for holder in holders.values_list("id", flat=True):
         message = f"Session {job.session!r} already has the unfinished Job {holder}."
         raise ConflictError("session_taken", message, jobId=str(holder))
 
 
-def _repeated(job: Job) -> Job | None:
+def _repeated(job: Job, given: JobStart) -> Job | None:
     if not job.idempotency_digest:
         return None
     same_key = Job.objects.exclude(idempotency_digest="").filter(
         workflow_id=job.workflow_id, mode=job.mode, idempotency_digest=job.idempotency_digest
     )
     for earlier in same_key:
-        if earlier.start != job.start or _given_session(earlier) != _given_session(job):
+        if earlier.start != given.start or _given_session(earlier) != _given_session(job):
             message = f"This idempotency key started Job {earlier.id}, with a different body."
             raise MismatchError("idempotency_key_reused", message, jobId=str(earlier.id))
         earlier.workflow = job.workflow
@@ -140,7 +152,7 @@ def _given_session(job: Job) -> str | None:
 def get_job(workspace: Workspace, mode: str, job_id: UUID | str) -> Job:
     jobs = Job.objects.filter(workspace=workspace, mode=mode).select_related("workflow")
     try:
-        return jobs.defer("sealed_start").get(id=UUID(str(job_id)))
+        return jobs.get(id=UUID(str(job_id)))
     except (ValueError, Job.DoesNotExist):
         raise _not_found(job_id) from None
 
@@ -148,10 +160,12 @@ def get_job(workspace: Workspace, mode: str, job_id: UUID | str) -> Job:
 def job_of_session(workspace: Workspace, mode: str, session: str, slug: str | None = None) -> Job:
     """The one unfinished Job that a session, and perhaps a workflow, means."""
     session = checked_key(session, "The session")
-    jobs = Job.objects.filter(workspace=workspace, mode=mode, session=session, finished_at=None)
+    jobs = Job.objects.filter(
+        in_sessions([session]), workspace=workspace, mode=mode, finished_at=None
+    )
     if slug is not None:
         jobs = jobs.filter(workflow=get_workflow(workspace, slug))
-    found = list(jobs.select_related("workflow").defer("sealed_start")[:10])
+    found = list(jobs.select_related("workflow")[:10])
     if not found:
         raise NotFoundError("job_not_found", f"Session {session!r} has no unfinished Job.")
     if len(found) > 1:

@@ -169,7 +169,7 @@ def to_lock(
 ) -> Statement[Job]:
     """For `locking`. To avoid deadlock, either order `jobs` by id or skip the locked ones."""
     jobs = jobs.select_for_update(no_key=True, of=("self",), skip_locked=skip_locked)
-    return Statement(jobs.annotate(current_epoch=F("workflow__epoch")).defer("sealed_start"), limit)  # type: ignore[no-redef]
+    return Statement(jobs.annotate(current_epoch=F("workflow__epoch")), limit)  # type: ignore[no-redef]
 
 
 _JOBS = Job.objects.filter(Among("id", "ids"))

@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
 from workflows.engine.records import StepRecord
-from workflows.models import Job, Step
+from workflows.models import Job, JobStart, Step
 from workflows.public import public_url
 from workflows.statements import Among, Statement
 from workflows.workspaces.connections import require_connection
@@ -25,7 +25,7 @@ _large_values: TTLCache[tuple[str, UUID], tuple[Json, int]] = TTLCache(
 _large_values_lock = threading.Lock()
 
 _IDS_A_QUERY = 500
-_STARTS = Statement(Job.objects.filter(Among("id", "ids")).only("sealed_start"))
+_STARTS = Statement(JobStart.objects.filter(Among("job_id", "jobs")))
 
 
 def record_of(step: Step) -> StepRecord:
@@ -46,15 +46,15 @@ class Starts:
 
     def __init__(self, job_ids: Collection[UUID]) -> None:
         self._job_ids = job_ids
-        self._jobs: dict[UUID, Job] = {}
+        self._rows: dict[UUID, JobStart] = {}
 
     def read(self, job_id: UUID) -> tuple[Json, int]:
-        if job_id not in self._jobs:
+        if job_id not in self._rows:
             with _large_values_lock:
                 missing = [i for i in self._job_ids if ("start", i) not in _large_values]
-            self._jobs = {job.id: job for job in _STARTS.objects(ids=[job_id, *missing])}
-        job = self._jobs[job_id]
-        return job.start, len(job.sealed_start)
+            self._rows = {row.job_id: row for row in _STARTS.objects(jobs=[job_id, *missing])}
+        row = self._rows[job_id]
+        return row.start, len(row.sealed_start)
 
 
 class JobReader:

@@ -11,6 +11,7 @@ from workflows.definition.values import MAX_VALUE_BYTES, Json, checked_json, to_
 from workflows.engine.state import Index, StepStatus
 from workflows.errors import EzFlowError, TooLargeError
 from workflows.ids import derived_id
+from workflows.tokens import scrub, scrub_json
 
 MAX_ERROR_LENGTH = 4000
 
@@ -34,11 +35,13 @@ class StepRecord:
     def end(self, ending: Ending, max_bytes: int = MAX_VALUE_BYTES) -> None:
         if isinstance(ending, Failed):
             # A message may quote anything, and must still be storable.
-            message = ending.message[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
+            message = scrub(ending.message)[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
             self.status, self.labels, self.error = "failed", (ERROR,), Failed(ending.code, message)
             return
         try:
-            self.output_text = checked_json(ending.output, "The step's output", max_bytes)
+            self.output_text = scrub_json(
+                checked_json(ending.output, "The step's output", max_bytes)
+            )
         except EzFlowError as error:
             code = "output_too_large" if isinstance(error, TooLargeError) else "invalid_output"
             self.end(Failed(code, error.message))

@@ -37,6 +37,8 @@ def retry_job(job: Job, *, actor: str = "") -> None:
             _rewind(ledger, current, state)
             save_state(ledger, current, state)
             ledger.change(current, status=Job.Status.RUNNING, finished_at=None, due_at=ledger.now)
+            # Only a named session is in the index that decides a race with a start.
+            ledger.change(current, named_session=current.session)
             set_error(ledger, current, None)
             CleanUp.objects.filter(job=current).delete()
             ledger.note(current, "job_retried", actor=actor)

@@ -48,16 +48,12 @@ class Migration(migrations.Migration):
                         serialize=False,
                     ),
                 ),
-                (
-                    "tracking_id",
-                    models.UUIDField(default=workflows.ids.new_id, editable=False, unique=True),
-                ),
                 ("epoch", models.PositiveIntegerField()),
                 (
                     "mode",
                     models.CharField(choices=[("live", "Live"), ("test", "Test")], max_length=4),
                 ),
-                ("session", models.CharField(max_length=255)),
+                ("named_session", models.CharField(max_length=255, null=True)),
                 ("idempotency_digest", models.CharField(blank=True, editable=False, max_length=64)),
                 (
                     "status",
@@ -79,7 +75,6 @@ class Migration(migrations.Migration):
                 ("finished_at", models.DateTimeField(null=True)),
                 ("due_at", models.DateTimeField(null=True)),
                 ("failed_turns", models.PositiveIntegerField(default=0)),
-                ("sealed_start", workflows.sealing.SealedField(null=True)),
                 ("error_code", models.CharField(blank=True, max_length=64)),
                 ("error_node", models.CharField(blank=True, max_length=255)),
                 ("sealed_error_message", workflows.sealing.SealedField(null=True)),
@@ -93,6 +88,25 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="JobStart",
+            fields=[
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="given",
+                        serialize=False,
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+                ("sealed_start", workflows.sealing.SealedField(null=True)),
+            ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="ResumeWorkflowSnapshot",
@@ -442,7 +456,6 @@ class Migration(migrations.Migration):
             index=models.Index(
                 models.F("workspace"),
                 models.F("created_at"),
-                models.F("id"),
                 models.F("status"),
                 models.F("mode"),
                 models.F("workflow"),
@@ -451,7 +464,20 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(models.F("session"), name="ezflow_job_session"),
+            index=models.Index(
+                models.F("named_session"),
+                condition=models.Q(("named_session__isnull", False)),
+                name="ezflow_job_session",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                models.F("workflow"),
+                models.F("epoch"),
+                condition=models.Q(("finished_at__isnull", True)),
+                name="ezflow_job_unfinished",
+            ),
         ),
         migrations.AddIndex(
             model_name="job",
@@ -480,8 +506,8 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="job",
             constraint=models.UniqueConstraint(
-                condition=models.Q(("finished_at__isnull", True)),
-                fields=("workflow", "mode", "session"),
+                condition=models.Q(("finished_at__isnull", True), ("named_session__isnull", False)),
+                fields=("workflow", "mode", "named_session"),
                 name="ezflow_job_one_a_session",
             ),
         ),

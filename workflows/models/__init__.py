@@ -14,7 +14,9 @@ from workflows.models.jobs import (
     STALLED,
     HistoryEntry,
     Job,
+    JobStart,
     ResumeWorkflowSnapshot,
+    in_sessions,
 )
 from workflows.models.monitoring import Heartbeat, Tally
 from workflows.models.owed import CancelRequest, CleanUp, Effect
@@ -32,10 +34,12 @@ __all__ = [
     "HistoryEntry",
     "IndexField",
     "Job",
+    "JobStart",
     "ResumeWorkflowSnapshot",
     "Step",
     "StepRow",
     "Tally",
     "Workflow",
     "WorkflowVersion",
+    "in_sessions",
 ]

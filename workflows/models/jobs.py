@@ -1,11 +1,16 @@
 """A Job, its snapshot and its history."""
 
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from uuid import UUID
+
 from django.db import models
 from django.db.models import Q
 
 from workflows.definition.graph import Definition
-from workflows.definition.values import MAX_KEY_LENGTH
-from workflows.ids import new_id
+from workflows.definition.values import MAX_KEY_LENGTH, Json
+from workflows.ids import new_id, twin_id
 from workflows.models.catalog import Workflow, WorkflowVersion, definition_of
 from workflows.models.fields import IndexField
 from workflows.rows import QuickModel
@@ -27,7 +32,6 @@ class Job(QuickModel):
         CANCELLED = "CANCELLED"
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
-    tracking_id = models.UUIDField(unique=True, default=new_id, editable=False)
     workspace = models.ForeignKey(Workspace, models.CASCADE, db_index=False, db_constraint=False)
     workflow = models.ForeignKey(Workflow, models.CASCADE, db_index=False, db_constraint=False)
     version = models.ForeignKey(
@@ -35,7 +39,8 @@ class Job(QuickModel):
     )
     epoch = models.PositiveIntegerField()
     mode = models.CharField(max_length=4, choices=Mode)
-    session = models.CharField(max_length=MAX_KEY_LENGTH)
+    # Null where the session is the tracking id, which then costs no index entries.
+    named_session = models.CharField(max_length=MAX_KEY_LENGTH, null=True)  # noqa: DJ001
     idempotency_digest = models.CharField(max_length=64, blank=True, editable=False)
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     started_by = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
@@ -44,10 +49,6 @@ class Job(QuickModel):
     # Set while the Job is owed a turn.
     due_at = models.DateTimeField(null=True)
     failed_turns = models.PositiveIntegerField(default=0)
-
-    # `{"input": …, "context": …}`, as given at the start.
-    sealed_start = SealedField()
-    start = opened(sealed_start)
 
     # Why it failed; on an unfinished Job, why its turns do.
     error_code = models.CharField(max_length=64, blank=True)
@@ -61,8 +62,8 @@ class Job(QuickModel):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["workflow", "mode", "session"],
-                condition=Q(finished_at__isnull=True),
+                fields=["workflow", "mode", "named_session"],
+                condition=Q(finished_at__isnull=True, named_session__isnull=False),
                 name="ezflow_job_one_a_session",
             ),
             models.UniqueConstraint(
@@ -82,13 +83,20 @@ class Job(QuickModel):
             models.Index(
                 "workspace",
                 "created_at",
-                "id",
                 "status",
                 "mode",
                 "workflow",
                 name="ezflow_job_listing",
             ),
-            models.Index("session", name="ezflow_job_session"),
+            models.Index(
+                "named_session", name="ezflow_job_session", condition=Q(named_session__isnull=False)
+            ),
+            models.Index(
+                "workflow",
+                "epoch",
+                name="ezflow_job_unfinished",
+                condition=Q(finished_at__isnull=True),
+            ),
             models.Index(
                 "finished_at", name="ezflow_job_finished", condition=Q(finished_at__isnull=False)
             ),
@@ -99,6 +107,18 @@ class Job(QuickModel):
     def __str__(self) -> str:
         return str(self.id)
 
+    @cached_property
+    def tracking_id(self) -> UUID:
+        return twin_id(self.id)
+
+    @property
+    def session(self) -> str:
+        return self.named_session or str(self.tracking_id)
+
+    @property
+    def start(self) -> Json:
+        return self.given.start
+
     @property
     def definition(self) -> Definition:
         return definition_of(self.version_id)
@@ -107,6 +127,25 @@ class Job(QuickModel):
     def is_live(self) -> bool:
         """Unfinished, and not stopped by a disable. Only for a Job read through a `Ledger`."""
         return self.finished_at is None and self.epoch == self.current_epoch
+
+
+def in_sessions(sessions: Collection[str]) -> Q:
+    """The condition that a Job's `session` is one of these."""
+    unnamed = []
+    for session in sessions:
+        with suppress(ValueError):
+            if str(tracking_id := UUID(session)) == session:
+                unnamed.append(twin_id(tracking_id))
+    return Q(named_session__in=sessions) | Q(id__in=unnamed, named_session=None)
+
+
+class JobStart(QuickModel):
+    """Apart from the Job's row, which PostgreSQL copies whole at each change of status."""
+
+    job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="given")
+    # `{"input": …, "context": …}`
+    sealed_start = SealedField(bound_to="job_id")
+    start = opened(sealed_start)
 
 
 class ResumeWorkflowSnapshot(QuickModel):

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from waits.links.tokens import scrub
 from workflows.definition.values import Json
 from workflows.errors import UnreadableError
 from workflows.outbound.echoes import HIDDEN, hide_matches
+from workflows.tokens import scrub
 
 UNREADABLE = "This can't be decrypted."
 

@@ -14,13 +14,12 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from waits.models import CommWaitPool, Message, Recipient
+from workflows.ids import twin_id
 from workflows.models import MAX_KEY_LENGTH, Job, Workflow
 from workflows.workspaces.models import Mode, Workspace
 
 # No index serves a search for part of a session, so it reads only this many of the newest Jobs.
 NEAR_SEARCH_DEPTH = 20_000
-
-_TRACKING_ID = "^[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}$"
 
 
 def _plausible(value: date) -> None:
@@ -63,7 +62,7 @@ class Found:
 
 
 def listed_jobs(workspace: Workspace) -> QuerySet[Job]:
-    jobs = Job.objects.filter(workspace=workspace).defer("sealed_start")
+    jobs = Job.objects.filter(workspace=workspace)
     # Not joined, which leaves the planner one table and one index to think about.
     return jobs.prefetch_related("workflow").order_by("-created_at")
 
@@ -122,7 +121,7 @@ def _exact_matches(workspace: Workspace, text: str) -> list[Q]:
     addresses = {text, text.lower(), *([digits, f"+{digits}"] if digits.isdecimal() else [])}
     waits = CommWaitPool.objects.filter(workspace=workspace)
     messages = Message.objects.filter(workspace=workspace)
-    ways = [Q(session=text)]
+    ways = [Q(named_session=text)]
     owners = [
         # The exclusion repeats the index's condition, which SQLite needs in order to use it.
         waits.exclude(correlation_id="").filter(correlation_id=text).values("job_id"),
@@ -132,14 +131,13 @@ def _exact_matches(workspace: Workspace, text: str) -> list[Q]:
     ]
     with suppress(ValueError):
         id = UUID(text)
-        ways.append(Q(id=id) | Q(tracking_id=id))
+        ways.append(Q(id__in=[id, twin_id(id)]))
         owners.append(waits.filter(id=id).values("job_id"))
     return [*ways, *(Q(id__in=owner) for owner in owners)]
 
 
 def _near_matches(workspace: Workspace, jobs: QuerySet[Job], text: str) -> QuerySet[Job]:
-    """Sessions that hold the text, less those that are only their Job's random tracking id."""
-    jobs = jobs.filter(session__icontains=text).exclude(session__regex=_TRACKING_ID)
+    jobs = jobs.filter(named_session__icontains=text)
     edge = created_at_of_nth(Job.objects.filter(workspace=workspace), NEAR_SEARCH_DEPTH)
     return jobs.filter(created_at__gte=edge) if edge else jobs
 

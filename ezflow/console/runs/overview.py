@@ -65,7 +65,7 @@ def overview(visit: Visit) -> HttpResponse:
 
 
 def _job(path: str) -> Any:
-    return Prefetch(path, Job.objects.defer("sealed_start").select_related("workflow"))
+    return Prefetch(path, Job.objects.select_related("workflow"))
 
 
 def _backlog(now: datetime) -> str:

@@ -11,8 +11,8 @@ from waits.channels.email.suppressions import Reason, suppress
 from waits.events.inbox import NewEvent, receive
 from waits.events.messages import failure_event, stage_event
 from waits.events.topics import digest
-from waits.links.tokens import scrub
 from waits.models import Message
+from workflows.tokens import scrub
 
 _MAX_DETAIL_LENGTH = 2000
 _STATUS = re.compile(r"(?<![\d.])[45]\.(\d{1,3}\.\d{1,3})(?!\.?\d)")

@@ -14,7 +14,6 @@ from waits.channels.email.suppressions import refuse_if_suppressed
 from waits.channels.email.tickets import CLICK, OPEN, UNSUBSCRIBE, ticket_keys, ticket_url
 from waits.events.messages import register_message, set_provider_id
 from waits.links.kinds import mint_link
-from waits.links.tokens import scrub
 from waits.mail.composing import Mail, one_line
 from waits.models import Message, SentMail
 from waits.nodes.send_email import SEND_EMAIL
@@ -56,10 +55,9 @@ class _Draft:
 
     def __post_init__(self) -> None:
         request = self.request
-        holds_token = request["buttons"] or _has_token(request["text"] + request["html"])
         self.provider_opens = bool(request["track"] and self.connection.tracks)
-        # A provider would keep every URL that it rewrote.
-        self.provider_clicks = self.provider_opens and not holds_token
+        # A provider would keep every URL that it rewrote, and a button's is a link.
+        self.provider_clicks = self.provider_opens and not request["buttons"]
         self._ticket_url = partial(ticket_url, ticket_keys())
 
     def mail(self) -> Mail:
@@ -113,7 +111,7 @@ class _Draft:
         return self._ticket_url(UNSUBSCRIBE, message.id, *whom, sender)
 
     def _relink(self, url: str) -> str:
-        if not self.request["track"] or self.provider_clicks or _has_token(url):
+        if not self.request["track"] or self.provider_clicks:
             return url
         target = iri_to_uri(url)
         if len(target) > _MAX_TRACKED_URL:
@@ -128,10 +126,6 @@ class _Draft:
             headers["List-Unsubscribe"] = f"<{iri_to_uri(unsubscribe_url)}>"
             headers["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
         return headers
-
-
-def _has_token(text: str) -> bool:
-    return bool(scrub(text) != text)
 
 
 register_effect(SEND_EMAIL, SendEmailEffect())

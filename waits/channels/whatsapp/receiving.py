@@ -13,10 +13,10 @@ from waits.events.messages import (
     stage_event,
 )
 from waits.events.topics import digest
-from waits.links.tokens import scrub
 from waits.models import Message
 from workflows.definition.values import is_searchable
 from workflows.engine.bulk import update_rows
+from workflows.tokens import scrub
 
 _STAGES = {"delivered": "delivered", "read": "read", "played": "read"}
 

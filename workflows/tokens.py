@@ -1,12 +1,13 @@
 """Link tokens: making them, and finding them again in text that must not keep one."""
 
 import hashlib
+import json
 import re
 import string
 
 from django.utils.crypto import get_random_string
 
-from workflows.definition.values import Json
+from workflows.definition.values import Json, to_json
 from workflows.outbound.echoes import hide_matches
 
 # The prefix lets a token be recognised wherever it is echoed, with no list of tokens to go by.
@@ -24,6 +25,14 @@ def new_token() -> str:
 
 def digest_of(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def holds_token(text: str) -> bool:
+    return "ezlink" in text.lower() and bool(_ECHO.search(text))
+
+
+def scrub_json(text: str) -> str:
+    return to_json(scrub(json.loads(text))) if holds_token(text) else text
 
 
 def scrub(value: Json) -> Json:

@@ -1,0 +1,46 @@
+"""A Job that was given no session has its tracking id for one, with the same rules."""
+
+import pytest
+
+from workflows.engine import retrying
+from workflows.engine.jobs import start_job
+from workflows.errors import ConflictError
+
+CHOICE = """
+nodes:
+  - {id: ask, type: DECISION, timeout: P1D}
+  - {id: done, type: SET, values: {ok: true}}
+edges: [{from: ask, to: done, label: go}]
+"""
+
+
+def test_it_is_listed_and_reached_by_events_and_cancels(world):
+    first, second, other = (world.start(CHOICE) for _ in range(3))
+    session = str(first.job.tracking_id)
+
+    listed = world.api.get(f"jobs?session={session}").json()["results"]
+    world.api.post("events", {"session": session, "action": "go"})
+    world.api.post("jobs/cancel", {"session": str(second.job.tracking_id)})
+    world.work()
+
+    assert [(job["id"], job["session"]) for job in listed] == [(str(first.id), session)]
+    assert (first.status, second.status, other.status) == ("COMPLETED", "CANCELLED", "WAITING")
+
+
+def test_no_second_job_starts_in_it_until_the_first_has_ended(world):
+    session = str(world.start(CHOICE).job.tracking_id)
+    with pytest.raises(ConflictError, match="already has the unfinished Job"):
+        world.start(CHOICE, session=session)
+    world.skip(days=2)
+    assert world.start(CHOICE, session=session).status == "WAITING"
+
+
+def test_a_start_that_slips_in_beside_a_retry_wins_the_session(world, monkeypatch):
+    failed = world.start(CHOICE)
+    world.skip(days=2)
+    start_job(world.workspace, "live", "flow", session=str(failed.job.tracking_id))
+    # As if the start had committed just after the retry looked.
+    monkeypatch.setattr(retrying, "refuse_if_session_taken", lambda job: None)
+    with pytest.raises(ConflictError, match="is in use"):
+        retrying.retry_job(failed.job)
+    assert failed.status == "FAILED"
