@@ -36,6 +36,8 @@ def fill(engine: EzFlow, waiting: int) -> float:
     seeders = [subprocess.Popen(command, env=engine.stack.env) for _ in range(SEEDERS)]
     if any([seeder.wait() for seeder in seeders]):  # noqa: C419 (waits for all of them)
         raise SystemExit("Seeding failed.")
+    if engine.count(WAITING) <= waiting - SEEDERS:
+        raise SystemExit("Some of the Jobs are not waiting.")
     added = engine.count(BYTES) - before
     # What autovacuum and the checkpointer would get to, done before anything is timed.
     engine.database.execute("VACUUM ANALYZE")

@@ -15,7 +15,7 @@ def main(count: int) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "ezflow.settings"
     django.setup()
     from django.conf import settings
-    from django.db import connection
+    from django.db import connection, transaction
 
     from workflows.engine.bulk import insert_rows
     from workflows.engine.chores import run_due_work
@@ -28,8 +28,9 @@ def main(count: int) -> None:
     for first in range(0, count, CHUNK):
         inputs = (order_input(uuid4().hex) for _ in range(min(CHUNK, count - first)))
         started = [new_job(workflow, "live", {"input": i, "context": {}}, "") for i in inputs]
-        for rows in zip(*started, strict=True):
-            insert_rows(rows)
+        with transaction.atomic():
+            for rows in zip(*started, strict=True):
+                insert_rows(rows)
         run_due_work()
 
 

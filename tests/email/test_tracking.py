@@ -77,8 +77,9 @@ def test_a_link_in_run_data_is_not_mailed_on(post):
     post.send(buttons=BUTTONS)
     link = links_in(post.last)[0].url
     post.send(text="{{ input.link }}", input={"link": link}, buttons=BUTTONS)
-    assert "[hidden]" in post.last.html
-    assert link.rpartition("/")[2] not in post.last.html
+    [tracked] = set(urls(post.last, "c"))
+    assert post.visit(tracked)["Location"].startswith("http://testserver/r/[hidden")
+    assert link not in post.last.html
 
 
 def test_a_spent_budget_refuses_a_button_but_no_pixel_click_or_unsubscribe(post, world):

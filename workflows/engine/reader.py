@@ -10,6 +10,7 @@ from cachetools import TTLCache
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
 from workflows.engine.records import StepRecord
+from workflows.errors import UnreadableError
 from workflows.models import Job, JobStart, Step
 from workflows.public import public_url
 from workflows.statements import Among, Statement
@@ -53,7 +54,8 @@ class Starts:
             with _large_values_lock:
                 missing = [i for i in self._job_ids if ("start", i) not in _large_values]
             self._rows = {row.job_id: row for row in _STARTS.objects(jobs=[job_id, *missing])}
-        row = self._rows[job_id]
+        if (row := self._rows.get(job_id)) is None:
+            raise UnreadableError("data_corrupt", f"The input of Job {job_id} is missing.")
         return row.start, len(row.sealed_start)
 
 
