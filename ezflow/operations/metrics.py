@@ -19,7 +19,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from waits.deadlines import DEADLINES, LATE_TIMERS, PAUSE_AFTER_FAULT
-from waits.models import CommWaitPool, Listener
+from waits.models import CommWaitPool, Look
 from workflows.engine import tallies
 from workflows.engine.chores import chores
 from workflows.engine.effects import effect_kinds
@@ -114,7 +114,7 @@ def _stalled(now: datetime) -> int:
     places = (
         Job.objects.filter(STALLED).values_list("id"),
         _put_off_waits(now).values_list("job_id"),
-        Listener.objects.filter(due_at__gt=now).values_list("job_id"),
+        Look.objects.filter(due_at__gt=now).values_list("job_id"),
     )
     return len({job_id for rows in places for job_id in rows[:MAX_COUNTED]})
 

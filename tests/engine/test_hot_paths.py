@@ -59,7 +59,7 @@ QUERIES = {
     "start": {"postgresql": 3, "sqlite": 4},
     "first turn": {"postgresql": 4, "sqlite": 8},
     "effect": {"postgresql": 6, "sqlite": 7},
-    "turn that pauses": {"postgresql": 7, "sqlite": 12},
+    "turn that pauses": {"postgresql": 7, "sqlite": 13},
     "look for early events": {"postgresql": 3, "sqlite": 3},
     "post events": {"postgresql": 2, "sqlite": 2},
     "match, and the turn": {"postgresql": 14, "sqlite": 19},

@@ -12,11 +12,11 @@ from waits.deadlines import PAUSE_AFTER_FAULT, by_job
 from waits.ending import waits_by_id, with_rivals
 from waits.events.inbox import EVENTS
 from waits.events.leftovers import explain_leftovers
-from waits.events.listening import LISTENERS
+from waits.events.listening import LISTENERS, owe_look
 from waits.events.matching import match
 from waits.events.stops import stop
 from waits.events.verdicts import Sightings
-from waits.models import CommWaitPool, Event, Listener
+from waits.models import CommWaitPool, Event, Listener, Look
 from workflows.engine.chores import BATCH, Chore, register_chore
 from workflows.engine.fairness import FairQueue, queue_of
 from workflows.engine.faults import report
@@ -42,6 +42,7 @@ _PAGE = Statement(
     _LISTENERS_A_BATCH,
 )
 _LISTENERS = Statement(Listener.objects.filter(Among("id", "ids")))
+_LOOKS = Statement(Look.objects.filter(Among("id", "ids")))
 _WITH_EVENTS = Statement(
     _LISTENERS.queryset.annotate(
         first=Subquery(Event.objects.filter(topic=OuterRef("topic")).values("topic")[:1])
@@ -118,7 +119,7 @@ def _look_back(due: dict[UUID, list[UUID]]) -> None:
 
     owed = [*chain(*due.values())]
     # First, since a loop's next round may be owed a look of its own by the end.
-    _LISTENERS.update({"due_at": None}, ids=owed)
+    _LOOKS.delete(ids=owed)
     # Most topics have had no event yet, and one that commits from now on finds its listeners.
     if heard := {job_id for (job_id,) in _WITH_EVENTS.values(ids=owed)}:
         settle_and_go_on(sorted(heard), look, lambda id, error: _put_off(id, due[id], error))
@@ -144,9 +145,10 @@ def _put_off(job_id: UUID, listener_ids: list[UUID], error: Exception) -> None:
             last = job.history.order_by("-id").values_list("kind", flat=True).first()
             if last != "job_stalled":
                 ledger.note(job, "job_stalled", **vars(fault))
-        Listener.objects.filter(id__in=listener_ids).update(due_at=ledger.now + PAUSE_AFTER_FAULT)
+            for listener_id in listener_ids:
+                owe_look(ledger, listener_id, job_id, ledger.now + PAUSE_AFTER_FAULT)
 
 
-look_back = FairQueue(by_job(queue_of(Listener.objects.all(), "job__workspace_id"), _look_back))
+look_back = FairQueue(by_job(queue_of(Look.objects.all(), "job__workspace_id"), _look_back))
 register_chore(Chore(EVENTS, Event.objects.all(), offer_events))
-register_chore(Chore(LISTENERS, Listener.objects.all(), look_back))
+register_chore(Chore(LISTENERS, Look.objects.all(), look_back))

@@ -187,7 +187,21 @@ class Migration(migrations.Migration):
                 ("passed_at", models.DateTimeField()),
                 ("passed_id", models.BigIntegerField(default=0)),
                 ("missed", models.PositiveIntegerField(default=0)),
-                ("due_at", models.DateTimeField(null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Look",
+            fields=[
+                ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
+                ("due_at", models.DateTimeField()),
                 (
                     "job",
                     models.ForeignKey(
@@ -501,12 +515,8 @@ class Migration(migrations.Migration):
             index=models.Index(models.F("topic"), models.F("id"), name="ezflow_listener_topic"),
         ),
         migrations.AddIndex(
-            model_name="listener",
-            index=models.Index(
-                models.F("due_at"),
-                condition=models.Q(("due_at__isnull", False)),
-                name="ezflow_listener_due",
-            ),
+            model_name="look",
+            index=models.Index(models.F("due_at"), name="ezflow_look_due"),
         ),
         migrations.AddIndex(
             model_name="message",

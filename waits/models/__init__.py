@@ -1,5 +1,5 @@
 from waits.models.email import SentMail, Suppression, TicketKey
-from waits.models.events import Event, Listener, Sighting
+from waits.models.events import Event, Listener, Look, Sighting
 from waits.models.links import Link, Recipient
 from waits.models.mailbox import MailboxMessage
 from waits.models.messages import Addressee, Message
@@ -11,6 +11,7 @@ __all__ = [
     "Event",
     "Link",
     "Listener",
+    "Look",
     "MailboxMessage",
     "Message",
     "Recipient",

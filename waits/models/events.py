@@ -84,18 +84,27 @@ class Listener(QuickModel):
     passed_id = models.BigIntegerField(default=0)
     # How many events have come since it could last take one.
     missed = models.PositiveIntegerField(default=0)
-    # Set while it is owed a look at the events that came before it.
-    due_at = models.DateTimeField(null=True)
 
     class Meta:
-        indexes = [
-            models.Index("topic", "id", name="ezflow_listener_topic"),
-            models.Index("due_at", name="ezflow_listener_due", condition=_OWED),
-        ]
+        indexes = [models.Index("topic", "id", name="ezflow_listener_topic")]
 
     @property
     def position(self) -> tuple[datetime, int]:
         return self.passed_at, self.passed_id
+
+
+class Look(QuickModel):
+    """A listener, of the same id, is owed a look at the events that came before it.
+
+    As a column it would leave a dead copy of every listener, and of its index entries.
+    """
+
+    id = models.UUIDField(primary_key=True, editable=False)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    due_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index("due_at", name="ezflow_look_due")]
 
 
 class Sighting(QuickModel):
