@@ -111,8 +111,10 @@ def _embedded(path: str, values: dict[str, Any]) -> dict[str, Any]:
 
 def _persistent(database: dict[str, Any]) -> dict[str, Any]:
     if database["ENGINE"].endswith("postgresql"):
+        options = database.get("OPTIONS", {})
         # Lets `workflows.sql` keep plans. Django's own queries are never prepared.
-        database["OPTIONS"] = with_limits({"prepare_threshold": 0, **database.get("OPTIONS", {})})
+        refused = str(options.get("prepare_threshold")).lower() == "off"
+        database["OPTIONS"] = with_limits(options | {"prepare_threshold": None if refused else 0})
     return {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **database}
 
 

@@ -55,10 +55,11 @@ class Run:
         return self.step(node_id, *index).output
 
     def history(self, kind: str | None = None) -> list[dict[str, Json]]:
-        entries = self._job.history.order_by("id")
+        entries = [self._job.first_entry, *self._job.history.order_by("id")]
         return [
             {"kind": e.kind, "actor": e.actor, "nodeId": e.node_id, **(e.detail or {})}
-            for e in (entries.filter(kind=kind) if kind else entries)
+            for e in entries
+            if kind in (None, e.kind)
         ]
 
     def describe(self) -> str:

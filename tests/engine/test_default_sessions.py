@@ -1,7 +1,9 @@
 """A Job that was given no session has its tracking id for one, with the same rules."""
 
 import pytest
+from django.db import connection
 
+from tests.support.queries import queries
 from workflows.engine import retrying
 from workflows.engine.jobs import start_job
 from workflows.errors import ConflictError
@@ -44,3 +46,29 @@ def test_a_start_that_slips_in_beside_a_retry_wins_the_session(world, monkeypatc
     with pytest.raises(ConflictError, match="is in use"):
         retrying.retry_job(failed.job)
     assert failed.status == "FAILED"
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="It plans without statistics.")
+@pytest.mark.parametrize("named", [None, "order-7"])
+def test_sqlite_finds_a_session_without_reading_other_jobs(world, named):
+    session = world.start(CHOICE, session=named).job.session
+
+    def use_it():
+        world.api.get(f"jobs?session={session}")
+        world.api.post("workflows/flow/jobs", {"session": session})
+        world.api.post("events", {"session": session, "action": "go"})
+        world.api.post("jobs/cancel", {"session": session})
+
+    lookups = [each for each in queries(use_it) if '"named_session" IN' in each[0]]
+    with connection.cursor() as cursor:
+        plans = [
+            cursor.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall()
+            for sql, values in lookups
+        ]
+    searches = [step for plan in plans for *_, step in plan if step.startswith(("SCAN", "SEARCH"))]
+    assert len(lookups) == 4
+    assert [
+        step
+        for step in searches
+        if not ("(id=?" in step or "named_session=?" in step or "(workspace_id=? AND slug" in step)
+    ] == []

@@ -1,6 +1,7 @@
 """An event or a deadline takes the Job's next turn in the same commit, where it can."""
 
 import pytest
+from django.db import transaction
 
 from workflows.engine import turns
 from workflows.engine.cancellations import request_cancel
@@ -62,3 +63,12 @@ def test_a_stored_cancel_comes_before_the_next_step(world):
     request_cancel(run.job, actor="test")
     pay(world)
     assert (run.status, run.job.steps.count()) == ("CANCELLED", 1)
+
+
+def test_an_answer_that_was_rolled_back_feeds_no_step(world):
+    run, late, early = world.start(FLOW), "late " * 2000, "early " * 2000
+    with transaction.atomic():
+        pay(world, late)
+        transaction.set_rollback(True)
+    pay(world, early)
+    assert last_output(run) == {"note": early}

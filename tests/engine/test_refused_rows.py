@@ -3,8 +3,9 @@
 from collections import Counter
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 
+from workflows.engine.chores import chores
 from workflows.engine.ledger import Ledger
 
 NAP = "nodes: [{id: nap, type: DELAY, duration: PT1H}]"
@@ -54,3 +55,20 @@ def test_a_payment_is_known_to_be_made_although_its_result_was_refused_at_first(
     refusals[run.id] = 3
     world.work()
     assert (run.status, partner.calls) == ("COMPLETED", ["pay"])
+
+
+def test_a_long_job_whose_rows_are_refused_holds_up_no_other_of_its_workflow(world, monkeypatch):
+    body = [{"id": "copy", "type": "SET", "values": {"n": "{{ item }}"}}]
+    loop = {"id": "each", "type": "FOR_EACH", "items": "{{ input }}", "nodes": body}
+    workflow = world.save({"slug": "long", "nodes": [loop]})
+    bad, good = (world.start(workflow, items, work=False) for items in ([0] * 600, [0]))
+
+    def refusing(execute, sql, parameters, many, context):
+        writes_steps = 'INSERT INTO "ezflow_workflows_step"' in sql
+        if writes_steps and bad.id.hex in str(parameters).replace("-", ""):
+            raise OperationalError("canceling statement due to statement timeout")
+        return execute(sql, parameters, many, context)
+
+    with connection.execute_wrapper(refusing):
+        chores["ezflow.turns"].work()
+    assert (len(bad.history("job_stalled")), good.status) == (1, "COMPLETED")

@@ -186,3 +186,9 @@ def test_the_dkim_key_may_be_text_one_line_or_a_file(tmp_path):
     for value in (pem, pem.replace("\n", "\\n"), str(tmp_path / "dkim.pem")):
         settings = read_settings(PRODUCTION | {"EZFLOW_DKIM_KEY": value})
         assert settings["EZFLOW_DKIM_KEY"].strip() == pem.strip()
+
+
+@pytest.mark.parametrize(("query", "threshold"), [("", 0), ("?prepare_threshold=off", None)])
+def test_prepared_statements_can_be_turned_off_for_a_pooler(query, threshold):
+    settings = read_settings(PRODUCTION | {"DATABASE_URL": PRODUCTION["DATABASE_URL"] + query})
+    assert settings["DATABASES"]["default"]["OPTIONS"]["prepare_threshold"] == threshold

@@ -183,7 +183,7 @@ class _Addresses:
         self._waits: dict[UUID | None, UUID] = {}
         self._messages: dict[str, Message] = {}
         if sessions := {event.session for event in events if event.session}:
-            jobs = Job.objects.filter(in_sessions(sessions), **ours, finished_at=None)
+            jobs = in_sessions(Job.objects.filter(**ours, finished_at=None), sessions)
             for job in jobs.only("named_session").annotate(slug=F("workflow__slug")):
                 self._sessions[job.session][job.slug] = job.id
         if wait_ids := set(filter(None, map(_wait_id, events))):

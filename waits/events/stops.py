@@ -47,7 +47,6 @@ def stop(ledger: Ledger, sightings: Sightings, listeners: Sequence[Listener]) ->
             return False
         if job.id not in stopped:
             stopped[job.id] = job
-            ledger.dequeue(job)
             sightings.tell(job, event, Verdict.STOPPED_JOB, None)
         return True
 

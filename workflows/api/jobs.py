@@ -86,7 +86,7 @@ class JobsView(ApiView):
         query = self.query(JobQuery)
         rows = self.own(models.Job, status=query.status, workflow__slug=query.workflow)
         if query.session:
-            rows = rows.filter(models.in_sessions([query.session]))
+            rows = models.in_sessions(rows, [query.session])
         rows = rows.select_related("workflow")
         return Response(page_of(request, query, rows, NEWEST_FIRST, show_job))
 
@@ -117,8 +117,9 @@ class StepsView(_OneJobView):
 class HistoryView(_OneJobView):
     @Operation("listHistory", "List who did what", {200: Page[HistoryEntry]}, query=PageQuery)
     def get(self, request: Request, id: str) -> Response:
-        rows = self.job(id).history.all()
-        return Response(page_of(request, self.query(PageQuery), rows, ["id"], show_history_entry))
+        job, query = self.job(id), self.query(PageQuery)
+        rows, first = job.history.all(), [job.first_entry]
+        return Response(page_of(request, query, rows, ["id"], show_history_entry, first))
 
 
 class CancelView(_OneJobView):

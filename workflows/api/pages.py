@@ -36,12 +36,17 @@ def page_of(
     rows: QuerySet[Row],
     order: Sequence[str],
     show: Callable[[Row], Shown],
+    first: Sequence[Row] = (),
 ) -> Page[Shown]:
-    """`order` names non-null columns, as for `order_by`, that together tell rows apart."""
+    """`order` names non-null columns, as for `order_by`, that together tell rows apart.
+
+    `first` are not stored, and come before all that are.
+    """
     signer = signing.Signer(salt=f"ezflow.cursor.{rows.model._meta.label}")
     if query.cursor is not None:
         rows = rows.filter(_after(order, _place(signer, query.cursor)))
-    found = list(rows.order_by(*order)[: query.limit + 1])
+    stored = rows.order_by(*order)[: query.limit + 1]
+    found = [*first, *stored][: query.limit + 1] if query.cursor is None else list(stored)
     page = Page(results=[show(row) for row in found[: query.limit]], next=None)
     if len(found) > query.limit:
         place = [str(getattr(found[-2], column.lstrip("-"))) for column in order]

@@ -122,8 +122,9 @@ def refuse_unless_enabled(workflow: Workflow) -> None:
 
 
 def refuse_if_session_taken(job: Job) -> None:
-    holders = Job.objects.filter(
-        in_sessions([job.session]), workflow_id=job.workflow_id, mode=job.mode, finished_at=None
+    holders = in_sessions(
+        Job.objects.filter(workflow_id=job.workflow_id, mode=job.mode, finished_at=None),
+        [job.session],
     )
     for holder in holders.values_list("id", flat=True):
         message = f"Session {job.session!r} already has the unfinished Job {holder}."
@@ -160,12 +161,10 @@ def get_job(workspace: Workspace, mode: str, job_id: UUID | str) -> Job:
 def job_of_session(workspace: Workspace, mode: str, session: str, slug: str | None = None) -> Job:
     """The one unfinished Job that a session, and perhaps a workflow, means."""
     session = checked_key(session, "The session")
-    jobs = Job.objects.filter(
-        in_sessions([session]), workspace=workspace, mode=mode, finished_at=None
-    )
+    jobs = Job.objects.filter(workspace=workspace, mode=mode, finished_at=None)
     if slug is not None:
         jobs = jobs.filter(workflow=get_workflow(workspace, slug))
-    found = list(jobs.select_related("workflow")[:10])
+    found = list(in_sessions(jobs, [session]).select_related("workflow")[:10])
     if not found:
         raise NotFoundError("job_not_found", f"Session {session!r} has no unfinished Job.")
     if len(found) > 1:

@@ -70,15 +70,6 @@ class Ledger:
         entry.detail = detail or None
         self.add(entry)
 
-    def dequeue(self, job: Job) -> None:
-        """A Job's history begins here, in bulk, which keeps a start down to one insert."""
-        if job.status == Job.Status.QUEUED:
-            self.change(job, status=Job.Status.RUNNING)
-            actor = job.started_by
-            self.add(
-                HistoryEntry(job_id=job.id, at=job.created_at, kind="job_started", actor=actor)
-            )
-
     def queue(
         self,
         job: Job,

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from uuid import UUID
 
 from cachetools import TTLCache
+from django.db import transaction
 
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
@@ -117,10 +118,15 @@ class JobReader:
                 kept = _large_values.get(key)
             value, size = kept or read(row_id)
             if not kept and _LARGE < size <= _large_values.maxsize:
-                with _large_values_lock:
-                    _large_values[key] = (value, size)
+                # An answer that this transaction stored may yet be rolled back.
+                transaction.on_commit(partial(_keep, key, value, size))
             self._values[key] = value
         return self._values[key]
+
+
+def _keep(key: tuple[str, UUID], value: Json, size: int) -> None:
+    with _large_values_lock:
+        _large_values[key] = (value, size)
 
 
 def _read_input(step_id: UUID) -> tuple[Json, int]:

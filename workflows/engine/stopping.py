@@ -39,8 +39,6 @@ def finish(
     if not jobs:
         return
     ids = [job.id for job in jobs]
-    for job in jobs:
-        ledger.dequeue(job)
     if not idle:
         withdraw(ledger, ids, "workflow_disabled" if error is DISABLED else f"job_{status.lower()}")
     for job in jobs:

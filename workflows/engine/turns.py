@@ -48,11 +48,11 @@ def _take_turns(**due: object) -> list[int]:
     long_running: set[UUID] = set()
     served: list[int] = []
     while True:
-        known = len(long_running)
+        known = frozenset(long_running)
         served += work_on_batch(
-            _DUE, lambda ledger: long_running.update(_turn(ledger)), **due, but=long_running
+            _DUE, lambda ledger: long_running.update(_turn(ledger)), **due, but=known
         )
-        if len(long_running) == known:
+        if long_running == known:
             return served
 
 
@@ -155,7 +155,7 @@ def _move(ledger: Ledger, jobs: list[Job], settled: Mapping[UUID, list[StepRecor
     ends = time.monotonic() + _SECONDS_A_BATCH
     moved: _Moved = []
     for job in jobs:
-        state = states.get(job.id) or _begin(ledger, job)
+        state = states.get(job.id) or _begin(job)
         reader, news = JobReader(job, starts), settled.get(job.id, ())
         writes = advance(job.definition, state, news, reader, ledger.now, _allowance())
         moved.append((job, state, writes))
@@ -176,10 +176,9 @@ def _settled(jobs: Collection[Job]) -> dict[UUID, list[StepRecord]]:
     return records
 
 
-def _begin(ledger: Ledger, job: Job) -> State:
+def _begin(job: Job) -> State:
     if job.status != Job.Status.QUEUED:
         raise missing_snapshot(job)
-    ledger.dequeue(job)
     return first_state(job.definition)
 
 

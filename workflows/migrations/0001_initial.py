@@ -466,6 +466,7 @@ class Migration(migrations.Migration):
             model_name="job",
             index=models.Index(
                 models.F("named_session"),
+                models.F("workspace"),
                 condition=models.Q(("named_session__isnull", False)),
                 name="ezflow_job_session",
             ),

@@ -6,7 +6,7 @@ from functools import cached_property
 from uuid import UUID
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from workflows.definition.graph import Definition
 from workflows.definition.values import MAX_KEY_LENGTH, Json
@@ -89,7 +89,10 @@ class Job(QuickModel):
                 name="ezflow_job_listing",
             ),
             models.Index(
-                "named_session", name="ezflow_job_session", condition=Q(named_session__isnull=False)
+                "named_session",
+                "workspace",
+                name="ezflow_job_session",
+                condition=Q(named_session__isnull=False),
             ),
             models.Index(
                 "workflow",
@@ -120,6 +123,13 @@ class Job(QuickModel):
         return self.given.start
 
     @property
+    def first_entry(self) -> "HistoryEntry":
+        """Its history begins with this, which is not stored."""
+        return HistoryEntry(
+            id=0, job_id=self.id, at=self.created_at, kind="job_started", actor=self.started_by
+        )
+
+    @property
     def definition(self) -> Definition:
         return definition_of(self.version_id)
 
@@ -129,14 +139,18 @@ class Job(QuickModel):
         return self.finished_at is None and self.epoch == self.current_epoch
 
 
-def in_sessions(sessions: Collection[str]) -> Q:
-    """The condition that a Job's `session` is one of these."""
+def in_sessions(jobs: QuerySet[Job], sessions: Collection[str]) -> QuerySet[Job]:
+    """Those of `jobs` whose `session` is one of these."""
     unnamed = []
     for session in sessions:
         with suppress(ValueError):
             if str(tracking_id := UUID(session)) == session:
                 unnamed.append(twin_id(tracking_id))
-    return Q(named_session__in=sessions) | Q(id__in=unnamed, named_session=None)
+    ids = jobs.filter(named_session__in=sessions).values("id")
+    if unnamed:
+        ids = ids.union(jobs.filter(id__in=unnamed, named_session=None).values("id"))
+    # Given an OR, or an order, in the same query, SQLite would read all the workspace's Jobs.
+    return Job.objects.filter(id__in=ids)
 
 
 class JobStart(QuickModel):

@@ -77,8 +77,9 @@ def history_page(visit: Visit, job_id: UUID) -> HttpResponse:
     job, query = own_job(visit, job_id), _HistoryQuery(visit.request.GET)
     if not query.is_valid():
         raise InvalidError("invalid_query", "`after` must be the number of a history entry.")
-    entries = job.history.filter(id__gt=query.cleaned_data["after"] or 0).order_by("id")
-    notes = [note_of(entry) for entry in entries[: HISTORY_PAGE_SIZE + 1]]
+    after = query.cleaned_data["after"]
+    entries = job.history.filter(id__gt=after or 0).order_by("id")[: HISTORY_PAGE_SIZE + 1]
+    notes = list(map(note_of, [job.first_entry, *entries] if after is None else entries))
     shown = notes[:HISTORY_PAGE_SIZE]
     last = shown[-1] if len(notes) > len(shown) else None
     context = {"title": "History", "job": job, "notes": shown, "last": last}

@@ -61,6 +61,8 @@ def timeline_of(job: Job, selection: Selection, step_count: int) -> Timeline:
     steps, following = steps[:PAGE_SIZE], steps[PAGE_SIZE:]
     notes = _notes(job, steps, with_own=not selection.is_partial)
     by_step: dict[tuple[str, Index], list[Note]] = defaultdict(list)
+    if not selection.is_partial:
+        by_step["", ()].append(note_of(job.first_entry))
     for note in notes:
         by_step[note.node_id, note.index].append(note)
     rows: list[StepRow | Note] = [_row(job, s, by_step[s.node_id, s.index]) for s in steps]

@@ -25,7 +25,7 @@ def _newest(workspace: Workspace, mode: str, options: dict[str, Any]) -> list[Jo
     if options["workflow"] is not None:
         rows = rows.filter(workflow=get_workflow(workspace, options["workflow"]))
     if options["session"] is not None:
-        rows = rows.filter(models.in_sessions([checked_key(options["session"], "--session")]))
+        rows = models.in_sessions(rows, [checked_key(options["session"], "--session")])
     rows = rows.select_related("workflow").order_by("-created_at", "-id")
     return [show_job(job) for job in rows[: options["limit"]]]
 
