@@ -43,8 +43,12 @@ def resume(engine: Engine, orders: list[str], batch: int = 1) -> float:
     return len(orders) / engine.seconds_until(engine.finished_query, len(orders), requests)
 
 
-def idle_resume(engine: Engine, orders: list[str]) -> float:
+def idle_resume(engine: Engine, count: int = 100) -> float:
     """Milliseconds from just before an event is posted, to the call of the next Python step."""
+    orders = new_orders(count)
+    park(engine, "python", orders)
+    # An idle database has had autovacuum's visit, which comes within a minute of a burst.
+    engine.database.execute("VACUUM ANALYZE")
     goal, posted = engine.count(engine.finished_query) + len(orders), {}
     for order, request in zip(orders, engine.events(orders), strict=True):
         time.sleep(SETTLE / 2)
@@ -94,9 +98,7 @@ def measure(engine: Engine, runs: int) -> dict[str, float]:
     if isinstance(engine, EzFlow):
         found["parks/s, SET steps"], found["resumes/s, SET steps"] = rates(engine, "set", runs)
         found["resumes/s, SET steps, 100 a call"] = rates(engine, "set", runs, batch=100)[1]
-    orders = new_orders(30)
-    park(engine, "python", orders)
-    found["idle resume, median ms"] = idle_resume(engine, orders)
+    found["idle resume, median ms"] = idle_resume(engine)
     found["timers due at once, s"] = timers_at_once(engine, runs, found["parks/s, Python steps"])
     return found
 

@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 
 from benchmarks import load
-from benchmarks.compare import idle_resume, new_orders, park, rates
+from benchmarks.compare import idle_resume, rates
 from benchmarks.engines import EzFlow, ezflow_on
 from tests.support.processes import wait_until
 from tests.support.servers import PostgresServer
@@ -90,9 +90,7 @@ def measure(engine: EzFlow) -> dict[str, float]:
     engine.count_from_now()
     rates(engine, "set", 200)  # Warms the processes up.
     found = {"resumes/s": statistics.median(rates(engine, "set", 2000)[1] for _ in range(3))}
-    orders = new_orders(30)
-    park(engine, "python", orders)
-    found["idle resume, median ms"] = idle_resume(engine, orders)
+    found["idle resume, median ms"] = idle_resume(engine)
     time.sleep(5)
     ours = family(stack.processes.values())
     servers = family([stack.postgres.process, stack.redis.process])
