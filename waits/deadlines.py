@@ -12,7 +12,8 @@ from django.db.models import QuerySet
 from waits.ending import Outcome, answering, end_waits, still_unanswered, waits_by_id
 from waits.kinds import wait_kind
 from waits.models import CommWaitPool
-from workflows.engine.chores import BATCH, Chore, register_chore
+from workflows.engine.chores import Chore, register_chore
+from workflows.engine.crew import BATCH
 from workflows.engine.fairness import FairQueue, queue_of
 from workflows.engine.faults import report
 from workflows.engine.ledger import Ledger, locked

@@ -11,7 +11,7 @@ from ezflow.operations.mentions import Search, clean_contact, job_tables
 from ezflow.operations.needed_events import NeededEvents
 from ezflow.operations.retention import jobs_at_rest
 from waits.models import Event
-from workflows.engine.chores import BATCH
+from workflows.engine.crew import BATCH
 from workflows.engine.jobs import delete_job
 from workflows.engine.ledger import locked
 from workflows.errors import ConflictError, InvalidError

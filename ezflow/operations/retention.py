@@ -14,7 +14,7 @@ from django.utils import timezone
 from ezflow.models import LoginAttempt
 from ezflow.operations.needed_events import NeededEvents
 from waits.models import Event
-from workflows.engine.chores import BATCH
+from workflows.engine.crew import BATCH
 from workflows.engine.ledger import locked
 from workflows.models import CleanUp, Effect, Job, Step
 

@@ -6,8 +6,8 @@ import pytest
 from django.db import connections, transaction
 from django.utils import timezone
 
-from workflows.engine.chores import BATCH, Chore
-from workflows.engine.crew import Crew
+from workflows.engine.chores import Chore
+from workflows.engine.crew import BATCH, Crew
 from workflows.engine.nudges import TURNS, holding_back, nudge
 from workflows.models import Heartbeat, Job
 

@@ -6,7 +6,7 @@ from tests.support.world import World
 from waits.deadlines import expire_due
 from waits.events.looks import look_back, offer_events
 from workflows.engine import fairness
-from workflows.engine.chores import BATCH
+from workflows.engine.crew import BATCH
 from workflows.engine.turns import take_turns
 from workflows.models import Job
 

@@ -56,7 +56,7 @@ def life(world, partner, monkeypatch):
 
 # PostgreSQL takes the writes to several tables in one statement.
 QUERIES = {
-    "start": {"postgresql": 3, "sqlite": 4},
+    "start": {"postgresql": 2, "sqlite": 3},
     "first turn": {"postgresql": 4, "sqlite": 7},
     "effect": {"postgresql": 6, "sqlite": 7},
     "turn that pauses": {"postgresql": 7, "sqlite": 13},

@@ -17,7 +17,8 @@ from waits.events.matching import match
 from waits.events.stops import stop
 from waits.events.verdicts import Sightings
 from waits.models import CommWaitPool, Event, Listener, Look
-from workflows.engine.chores import BATCH, Chore, register_chore
+from workflows.engine.chores import Chore, register_chore
+from workflows.engine.crew import BATCH
 from workflows.engine.fairness import FairQueue, queue_of
 from workflows.engine.faults import report
 from workflows.engine.ledger import Ledger, locked

@@ -43,7 +43,7 @@ class KeyAuthentication(BaseAuthentication):
             raise HttpError(
                 401, "unauthenticated", "Send the header `Authorization: Bearer <key>`."
             )
-        key = authenticate(text.strip())
+        key = request.parser_context["view"].caller_with(text.strip())
         if key is None:
             raise HttpError(401, "invalid_api_key", "This API key is unknown or has been revoked.")
         return None, key
@@ -89,6 +89,9 @@ class ApiView(OpenView):
     mode: str
     # Who is calling, as a Job's history names them.
     actor: str
+
+    def caller_with(self, key: str) -> Caller | None:
+        return authenticate(key)
 
     def perform_authentication(self, request: Request) -> None:
         key: Any = request.auth

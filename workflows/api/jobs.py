@@ -21,9 +21,11 @@ from workflows.api.representations import (
     show_step,
 )
 from workflows.api.routes import api_url
-from workflows.definition.values import MAX_VALUE_BYTES, Json
+from workflows.definition.values import MAX_VALUE_BYTES, Json, is_plain_text
 from workflows.engine import jobs
 from workflows.engine.retrying import retry_job
+from workflows.statements import Given
+from workflows.workspaces.keys import Caller, find_by_key, opened_by_key
 
 # Room for a full input and context, with the escapes and indentation that clients add.
 _MAX_START_BYTES = 4 * MAX_VALUE_BYTES
@@ -48,6 +50,20 @@ class JobQuery(PageQuery):
 
 
 class StartView(ApiView):
+    _workflows = opened_by_key(
+        models.Workflow.objects.filter(slug=Given("slug")).select_related("workspace"),
+        "workspace__keys",
+    )
+    _workflow: models.Workflow | None = None
+
+    def caller_with(self, key: str) -> Caller | None:
+        """One query finds the workflow as well. If it finds nothing, the usual two say why."""
+        slug = self.kwargs["slug"]
+        if is_plain_text(slug) and (found := find_by_key(self._workflows, key, slug=slug)):
+            self._workflow, caller = found
+            return caller
+        return super().caller_with(key)
+
     @Operation(
         "startJob",
         "Start a Job",
@@ -60,7 +76,7 @@ class StartView(ApiView):
         job, created = jobs.start_job(
             self.workspace,
             self.mode,
-            slug,
+            self._workflow or slug,
             input=start.input,
             context=start.context,
             session=start.session,

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from workflows.engine.chores import BATCH
+from workflows.engine.crew import BATCH
 from workflows.engine.faults import report, together_or_singly
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.stopping import fail_disabled, finish

@@ -8,12 +8,10 @@ from typing import Any
 from celery import shared_task
 from django.db.models import QuerySet
 
-from workflows.engine.crew import BATCH, Crew
+from workflows.engine.crew import Crew
 from workflows.engine.nudges import nudge
 from workflows.registries import Registry
 from workflows.statements import Statement
-
-__all__ = ["BATCH", "Chore", "chores", "register_chore", "run_due_work"]
 
 # Overrides a host's time limit for tasks, which would kill every effect that is running.
 _NO_LIMIT = 365 * 24 * 3600

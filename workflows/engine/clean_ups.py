@@ -8,7 +8,7 @@ from django.utils import timezone
 from workflows.catalog import get_workflow
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json
-from workflows.engine.chores import BATCH
+from workflows.engine.crew import BATCH
 from workflows.engine.effects import IN_DOUBT
 from workflows.engine.faults import report, singly, warn_once_committed
 from workflows.engine.frames import Frame

@@ -3,7 +3,7 @@
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from workflows.engine.chores import BATCH
+from workflows.engine.crew import BATCH
 from workflows.engine.ledger import to_lock
 from workflows.engine.stopping import fail_disabled
 from workflows.engine.turns import work_on_batch

@@ -20,7 +20,7 @@ from django.utils import timezone
 from workflows.definition.outcomes import Done, Failed
 from workflows.definition.values import Json
 from workflows.engine.bulk import update_rows
-from workflows.engine.chores import BATCH
+from workflows.engine.crew import BATCH
 from workflows.engine.faults import report, together_or_singly, warn_once_committed
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import EFFECTS, nudge

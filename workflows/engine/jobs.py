@@ -36,7 +36,7 @@ class Started(NamedTuple):
 def start_job(
     workspace: Workspace,
     mode: str,
-    slug: str,
+    workflow: Workflow | str,
     *,
     input: Json = None,
     context: Json = None,
@@ -45,7 +45,9 @@ def start_job(
     actor: str = "",
 ) -> Started:
     """Only inserts rows, so it may be called inside the caller's transaction."""
-    job, given = new_job(get_workflow(workspace, slug), mode, _checked_start(input, context), actor)
+    if isinstance(workflow, str):
+        workflow = get_workflow(workspace, workflow)
+    job, given = new_job(workflow, mode, _checked_start(input, context), actor)
     if session is not None:
         job.named_session = storable_key(session, "The session")
     if idempotency_key is not None:

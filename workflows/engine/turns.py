@@ -13,7 +13,7 @@ from uuid import UUID
 
 from workflows.engine.advance import advance, first_state
 from workflows.engine.cancellations import cancel_requested
-from workflows.engine.chores import BATCH
+from workflows.engine.crew import BATCH
 from workflows.engine.fairness import FairQueue, queue_of
 from workflows.engine.faults import pause_after, report, together_or_singly
 from workflows.engine.ledger import Ledger, locked, locking, to_lock

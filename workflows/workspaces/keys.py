@@ -2,9 +2,9 @@
 
 import hashlib
 import secrets
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from django.db.models import F
+from django.db.models import F, Model, QuerySet
 from django.utils import timezone
 
 from workflows.errors import InvalidError, NotFoundError
@@ -13,11 +13,7 @@ from workflows.statements import Given, Statement
 from workflows.workspaces.models import ApiKey, Mode, Workspace
 
 PREFIX_LENGTH = len("ez_live_") + 8
-_BY_DIGEST = Statement(
-    Workspace.objects.filter(keys__digest=Given("digest"), keys__revoked_at=None).annotate(
-        key_mode=F("keys__mode")
-    )
-)
+M = TypeVar("M", bound=Model)
 
 
 class Caller(NamedTuple):
@@ -52,11 +48,26 @@ def revoke_key(workspace: Workspace, key_or_prefix: str) -> ApiKey:
     return key
 
 
+def opened_by_key(rows: QuerySet[M], keys: str) -> Statement[M]:
+    """For `find_by_key`: those of `rows` that have the key among `keys`, a lookup."""
+    good: Any = rows.filter(**{f"{keys}__digest": Given("digest"), f"{keys}__revoked_at": None})
+    return Statement(good.annotate(key_mode=F(f"{keys}__mode")))
+
+
+def find_by_key(rows: Statement[M], key: str, **given: object) -> tuple[M, Caller] | None:
+    for row in reconnecting(lambda: rows.objects(digest=_digest(key), **given)):
+        workspace: Any = getattr(row, "workspace", row)
+        return row, Caller(workspace, vars(row)["key_mode"], key[:PREFIX_LENGTH])
+    return None
+
+
+_WORKSPACES = opened_by_key(Workspace.objects.all(), "keys")
+
+
 def authenticate(key: str) -> Caller | None:
     """None if the key is unknown or revoked."""
-    for workspace in reconnecting(lambda: _BY_DIGEST.objects(digest=_digest(key))):
-        return Caller(workspace, workspace.key_mode, key[:PREFIX_LENGTH])
-    return None
+    found = find_by_key(_WORKSPACES, key)
+    return found[1] if found else None
 
 
 def _digest(key: str) -> str:
