@@ -1,5 +1,6 @@
 """The `ezflow` command: Django's management commands, and the Procfile's processes."""
 
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -38,6 +39,8 @@ Django's commands work too, such as migrate, createsuperuser and changepassword.
 
 
 def main() -> None:
+    # At its default of 700, looking for garbage takes a tenth of start-up.
+    gc.set_threshold(10_000)
     command, *arguments = sys.argv[1:] or ["help"]
     if command in HELP_FLAGS:
         command = "help"

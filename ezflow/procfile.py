@@ -30,7 +30,6 @@ def run(name: str, arguments: list[str]) -> None:
     # What start-up built lives for ever. Searching it for garbage stalls a process for 0.1 s,
     # and makes gunicorn's children copy its pages.
     gc.freeze()
-    gc.set_threshold(10_000)
     PROCESSES[name](arguments)
 
 
