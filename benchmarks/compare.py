@@ -47,8 +47,6 @@ def idle_resume(engine: Engine, count: int = 100) -> float:
     """Milliseconds from just before an event is posted, to the call of the next Python step."""
     orders = new_orders(count)
     park(engine, "python", orders)
-    # An idle database has had autovacuum's visit, which comes within a minute of a burst.
-    engine.database.execute("VACUUM ANALYZE")
     goal, posted = engine.count(engine.finished_query) + len(orders), {}
     for order, request in zip(orders, engine.events(orders), strict=True):
         time.sleep(SETTLE / 2)

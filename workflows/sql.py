@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, models
@@ -13,6 +14,9 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 # The database is away, or has refused one statement for a limit or a timeout.
 OUTAGES = (InterfaceError, OperationalError)
+
+_ROWS_A_PLAN = 2000
+_rows_since_planned: WeakKeyDictionary[BaseDatabaseWrapper, int] = WeakKeyDictionary()
 
 T = TypeVar("T")
 Database: TypeAlias = BaseDatabaseWrapper
@@ -45,8 +49,7 @@ def execute(
 ) -> Result:
     """`keep_plan` needs the connection's `prepare_threshold` option, and else does nothing.
 
-    A kept plan is revised only at the next ANALYZE, however its tables grow. So keep it only for
-    work on a single row: if it turns bad, work piles up into batches, which are planned anew.
+    It is for work on a single row. A batch is worth planning for its own size.
     """
     if database.vendor != "postgresql":
         with database.cursor() as cursor:
@@ -60,7 +63,20 @@ def execute(
     own.keep_plan = keep_plan
     wrap = database.make_debug_cursor if database.queries_logged else database.make_cursor
     wrap(own).execute(sql, parameters)  # type: ignore[arg-type]
-    return Result([] if own.rownumber is None else own.fetchall(), own.rowcount)
+    result = Result([] if own.rownumber is None else own.fetchall(), own.rowcount)
+    _age_plans(database, max(result.count, 1))
+    return result
+
+
+def _age_plans(database: Database, rows: int) -> None:
+    """PostgreSQL revises a kept plan only at the next ANALYZE, however its tables have grown."""
+    if database.connection.prepare_threshold is None:
+        return
+    _rows_since_planned[database] = _rows_since_planned.get(database, 0) + rows
+    if _rows_since_planned[database] > _ROWS_A_PLAN:
+        del _rows_since_planned[database]
+        with database.cursor() as cursor:
+            cursor.execute("DISCARD PLANS")
 
 
 def reconnecting(work: Callable[[], T]) -> T:

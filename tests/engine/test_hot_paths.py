@@ -5,7 +5,10 @@ from django.db import connection
 
 from tests.support.queries import queries
 from workflows.engine import turns
+from workflows.engine.bulk import insert_rows
 from workflows.engine.chores import chores
+from workflows.engine.jobs import new_job
+from workflows.engine.ledger import locked
 from workflows.engine.sweep import sweep
 from workflows.models import Job
 
@@ -118,3 +121,25 @@ def scans_in(node):
         yield node
     for child in node.get("Plans", ()):
         yield from scans_in(child)
+
+
+@pytest.mark.postgres
+def test_a_kept_plan_does_not_outlive_the_small_table_that_it_suited(world, partner, monkeypatch):
+    job = world.start(FLOW, {"order": "first"}).job
+    monkeypatch.setattr(connection.connection, "prepare_threshold", 0)
+
+    def scans_of_a_lock():
+        count = "SELECT pg_stat_get_xact_numscans('ezflow_workflows_job'::regclass)"
+        with connection.cursor() as cursor:
+            [before] = cursor.execute(count).fetchone()
+            with locked([job.id]):
+                return cursor.execute(count).fetchone()[0] - before
+
+    with connection.cursor() as cursor:
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        # Other tests leave dead rows, which would make the table large already.
+        cursor.execute("CLUSTER ezflow_workflows_job USING ezflow_workflows_job_pkey")
+        cursor.execute("ANALYZE ezflow_workflows_job")
+    assert [scans_of_a_lock() for _ in range(10)][-1] == 1
+    insert_rows([new_job(job.workflow, "live", {}, "")[0] for _ in range(3000)])
+    assert scans_of_a_lock() == 0

@@ -76,7 +76,10 @@ def endless(start=b"HTTP/1.1 200 OK\r\n\r\n", piece=b"x" * 65536, pause=0):
 
 class _Handler(BaseHTTPRequestHandler):
     def answer(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
+        if len(body) < length:
+            return  # Its sender was killed.
         request = Request(self.command, self.path, self.headers, body, self)
         self.server.requests.append(request)
         answer = self.server.next_answer()

@@ -21,6 +21,7 @@ from workflows.definition.outcomes import Done, Failed
 from workflows.definition.values import Json
 from workflows.engine.bulk import update_rows
 from workflows.engine.crew import BATCH
+from workflows.engine.fairness import DUE_BY_NOW
 from workflows.engine.faults import report, together_or_singly, warn_once_committed
 from workflows.engine.ledger import Ledger, locked
 from workflows.engine.nudges import EFFECTS, nudge
@@ -30,7 +31,7 @@ from workflows.errors import EzFlowError, UnreadableError
 from workflows.models import Effect, Job
 from workflows.registries import Registry
 from workflows.sql import OUTAGES
-from workflows.statements import Among, Given, NotAmong, Statement
+from workflows.statements import Among, NotAmong, Statement
 
 LEASE = timedelta(seconds=30)
 _MAX_BACKOFF = timedelta(days=1)
@@ -45,7 +46,7 @@ _EFFECTS = Statement(Effect.objects.filter(Among("id", "ids")))
 _CLAIMS = Statement(_EFFECTS.queryset.select_for_update().values_list("id", "claim", "withdrawn"))
 _MAY_RUN = Q(job__epoch=F("job__workflow__epoch")) | Q(cleanup=True) | Q(claim__isnull=False)
 _DUE = (
-    Effect.objects.filter(_MAY_RUN, NotAmong("id", "running"), due_at__lte=Given("now"))
+    Effect.objects.filter(_MAY_RUN, NotAmong("id", "running"), DUE_BY_NOW)
     .order_by("due_at")
     .select_related("job", "workspace")
     .select_for_update(of=("self",), skip_locked=True)

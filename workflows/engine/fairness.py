@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import TypeVar
 
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
 from workflows.engine.crew import BATCH
@@ -15,13 +16,16 @@ _MAX_BACKLOGS = 8
 # Looking past a backlog reads all of it, so that gets about a fifth of a worker's time at most.
 _REST_FACTOR = 4
 
+# Given one bound and no statistics yet, PostgreSQL expects a third of the table, and scans it.
+DUE_BY_NOW = Q(due_at__gte=datetime.min.replace(tzinfo=UTC), due_at__lte=Given("now"))
+
 
 M = TypeVar("M", bound=Model)
 
 
 def queue_of(rows: QuerySet[M], workspace: str = "workspace_id") -> QuerySet[M]:
     """Those due by `now`, oldest first, but for the workspaces `passed_over`."""
-    due = rows.filter(NotAmong(workspace, "passed_over"), due_at__lte=Given("now"))
+    due = rows.filter(NotAmong(workspace, "passed_over"), DUE_BY_NOW)
     return due.order_by("due_at")
 
 
