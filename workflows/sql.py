@@ -12,6 +12,8 @@ import psycopg
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from workflows.definition.values import to_json
+
 # The database is away, or has refused one statement for a limit or a timeout.
 OUTAGES = (InterfaceError, OperationalError)
 
@@ -93,9 +95,9 @@ def reconnecting(work: Callable[[], T]) -> T:
     return work()
 
 
-def id_list(ids: Collection[UUID | int], database: Database) -> str:
+def id_list(ids: Collection[UUID | int | str], database: Database) -> str:
     """As one parameter, so that the statement's text doesn't depend on their number."""
-    items = ",".join([f'"{id.hex}"' if isinstance(id, UUID) else f"{id:d}" for id in ids])
+    items = ",".join([f'"{id.hex}"' if isinstance(id, UUID) else to_json(id) for id in ids])
     return f"{{{items}}}" if database.vendor == "postgresql" else f"[{items}]"
 
 
