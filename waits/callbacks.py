@@ -144,6 +144,7 @@ class CallbackWait(LinkWait):
 
 class CallbackLink(RecipientLink):
     template = "ezflow/links/callback.html"
+    json_in_fields = True
 
     def act(self, link: Link, target: Recipient, answer: Json) -> Page:
         receipt = self.page(link, target).as_receipt()
@@ -210,6 +211,8 @@ def _record(effect: Effect, delivery: str, error: Failed | None = None) -> CommW
 
 
 class RequestLink(LinkKind[CommWaitPool]):
+    json_in_fields = True
+
     def find(self, link: Link) -> CommWaitPool | None:
         return answerable().filter(id=link.target).select_related("job", "workspace").first()
 

@@ -38,6 +38,9 @@ class Holder:
 
 
 class LinkKind(Generic[Target]):
+    # Whether a form's field that holds JSON is read as data. A person's words never are.
+    json_in_fields = False
+
     def find(self, link: Link) -> Target | None:
         """Find what the link would act on now, or None if it is no longer good."""
         raise NotImplementedError

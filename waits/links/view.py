@@ -13,16 +13,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from waits.ending import WaitEndedError
-from waits.links.bodies import read_link_body
 from waits.links.kinds import Holder, Page, link_kind
 from waits.models import Link
 from waits.web.acts_once import TOKEN_FIELD
 from waits.web.pages import PRIVATE_HEADERS, render_page
 from workflows.api.base import OpenView
-from workflows.definition.values import Json
+from workflows.api.body_parsing import parse_body
+from workflows.api.request_bodies import read_body
+from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
 from workflows.errors import ForbiddenError, NotFoundError
 from workflows.files.downloads import download
-from workflows.link_tokens import digest_of
+from workflows.link_tokens import digest_of, scrub
 from workflows.translation import gettext
 from workflows.workspaces.budget import Spender, spend
 from workflows.workspaces.look import Look
@@ -71,7 +72,7 @@ class LinkView(OpenView):
     def post(self, request: Request, token: str) -> HttpResponseBase:
         if self.holder:
             _require_holder(self.http_request, self.link.workspace_id, self.holder)
-        self.typed = read_link_body(self.http_request)
+        self.typed = self._read_body()
         if isinstance(self.typed, dict):
             self.typed.pop(TOKEN_FIELD, None)
         if self.holder:
@@ -80,6 +81,13 @@ class LinkView(OpenView):
         spend(self.link.workspace, self.link.mode, Spender.ANSWER, job_ids=[self.link.job_id])
         receipt = self.kind.act(self.link, self.target, answer)
         return self._show(receipt) if self._is_browser() else Response({"accepted": True})
+
+    def _read_body(self) -> Json:
+        raw = read_body(self.http_request, MAX_PAYLOAD_BYTES)
+        body = parse_body(self.http_request, raw, json_in_fields=self.kind.json_in_fields)
+        # One level down is where it will sit in a step's output.
+        checked_json([body], "The body, as part of a step's output,")
+        return scrub(body)
 
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, NotFoundError | WaitEndedError):

@@ -4,6 +4,7 @@ from io import BytesIO
 
 from django.http import HttpRequest
 
+from workflows.api.compression import content_encodings, decompress
 from workflows.api.problems import HttpError
 from workflows.errors import InvalidError, TooLargeError
 from workflows.translation import gettext
@@ -30,6 +31,11 @@ class BodyReader:
 
 
 def read_body(request: HttpRequest, max_bytes: int) -> bytes:
+    """Read a body and decompress it. `max_bytes` holds before that and after."""
+    return decompress(_read_as_sent(request, max_bytes), content_encodings(request), max_bytes)
+
+
+def _read_as_sent(request: HttpRequest, max_bytes: int) -> bytes:
     reader = BodyReader(request)
     declared = reader.declared
     if declared > max_bytes:
@@ -48,11 +54,21 @@ def read_body(request: HttpRequest, max_bytes: int) -> bytes:
 
 
 def preload_body(request: HttpRequest, max_bytes: int) -> None:
-    """Fill `request.body` and `request.POST` with up to `max_bytes`.
+    """Fill `request.body` and `request.POST` with up to `max_bytes`, as they were sent."""
+    _set_body(request, _read_as_sent(request, max_bytes))
 
-    Django has only a global limit, and no public way to set a body, so this sets private names.
-    """
-    body = read_body(request, max_bytes)
+
+def decompress_preloaded_body(request: HttpRequest, max_bytes: int) -> None:
+    """Replace a compressed `request.body` with what it holds."""
+    if encodings := content_encodings(request):
+        _set_body(request, decompress(request.body, encodings, max_bytes))
+        del request.META["HTTP_CONTENT_ENCODING"]
+
+
+def _set_body(request: HttpRequest, body: bytes) -> None:
+    # Django has only a global limit, and no public way to set a body, so this sets private names.
+    for parsed in ("_post", "_files"):
+        vars(request).pop(parsed, None)
     vars(request).update(_body=body, _stream=BytesIO(body))
     request.META["CONTENT_LENGTH"] = str(len(body))
 

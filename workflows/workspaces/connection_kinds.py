@@ -13,6 +13,8 @@ from workflows.definition.values import is_plain_text
 from workflows.registries import Registry
 from workflows.workspaces.models import Connection
 
+MAX_WEBHOOK_BYTES = 10 * 1024 * 1024
+
 
 def _clean_secret(value: Any) -> Any:
     text = scalar_as_text(value)
@@ -47,6 +49,8 @@ class ConnectionKind(Schema):
 
     # The methods that its `webhookUrl` takes. With none it has no such URL.
     webhook_methods: ClassVar[tuple[str, ...]] = ()
+    # The limit on a request's body, both as it is sent and once decompressed.
+    max_body_bytes: ClassVar[int] = MAX_WEBHOOK_BYTES
     # The WWW-Authenticate header of its 401.
     challenge: ClassVar[str] = "Signature"
 

@@ -3,7 +3,6 @@
 import hashlib
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from django.http import HttpRequest, HttpResponse
@@ -21,17 +20,16 @@ from waits.channels.webhook.answers import awaited_answer, receipt
 from waits.channels.webhook.signatures import Signature
 from waits.events.inbox import NewEvent, receive
 from waits.events.new_event import TEXT_FIELDS
-from waits.links.bodies import parse_body
+from workflows.api.body_parsing import json_if_any, parse_body
 from workflows.api.waiting import MAX_WAIT_SECONDS, keeping_first_turn
 from workflows.definition.error_messages import quoted
 from workflows.definition.fields import Text
 from workflows.definition.keys import key_text
 from workflows.definition.rendering import render_late
-from workflows.definition.strict_json import parse_json
 from workflows.definition.templates import Content, Template, TemplateError, compile_template
 from workflows.definition.values import Json, checked_json
 from workflows.engine import start_job
-from workflows.errors import InvalidError, MismatchError
+from workflows.errors import MismatchError
 from workflows.link_tokens import scrub
 from workflows.models import Job
 from workflows.models.keys import checked_key
@@ -189,11 +187,8 @@ class WebhookConnection(ConnectionKind):
 
 
 def _body(request: HttpRequest) -> Json:
-    body = parse_body(request, request.body)
     # Some vendors send JSON as text/plain, or with no type.
-    if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
-        with suppress(InvalidError):
-            body = parse_json(body)
+    body = json_if_any(parse_body(request, request.body))
     # For its depth. Its size matters only as far as the templates keep it.
     checked_json(body, "The body", sys.maxsize)
     return scrub(body)
