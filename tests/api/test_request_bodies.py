@@ -4,6 +4,7 @@ import gzip
 import json
 import tracemalloc
 import zlib
+from random import Random
 from urllib.parse import urlencode
 
 import pytest
@@ -52,6 +53,9 @@ def test_compressed_bodies_are_read():
     ]:
         assert read(body, encoding=encoding) == DATA, encoding
     assert read(gzip.compress(b"x" * 1000), "text/plain", "gzip") == "x" * 1000
+    large = Random(1).randbytes(2**20).hex() + "0" * 2**21
+    for body in (gzip.compress(large.encode(), 0), zlib.compress(large.encode(), 1, -15)):
+        assert read(body, "text/plain", "gzip" if body[0] == 31 else "deflate", 2**23) == large
 
 
 def test_a_body_that_cannot_be_read_is_refused_with_the_cause():

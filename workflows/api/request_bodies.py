@@ -1,10 +1,11 @@
 """Reads a request's body, within a limit on its size."""
 
+from collections.abc import Iterable, Iterator
 from io import BytesIO
 
 from django.http import HttpRequest
 
-from workflows.api.compression import content_encodings, decompress
+from workflows.api.compression import PIECE_BYTES, content_encodings, decompress
 from workflows.api.problems import HttpError
 from workflows.errors import InvalidError, TooLargeError
 from workflows.translation import gettext
@@ -31,11 +32,15 @@ class BodyReader:
 
 
 def read_body(request: HttpRequest, max_bytes: int) -> bytes:
-    """Read a body and decompress it. `max_bytes` holds before that and after."""
-    return decompress(_read_as_sent(request, max_bytes), content_encodings(request), max_bytes)
+    return b"".join(body_pieces(request, max_bytes))
 
 
-def _read_as_sent(request: HttpRequest, max_bytes: int) -> bytes:
+def body_pieces(request: HttpRequest, max_bytes: int) -> Iterable[bytes]:
+    """Read a body piece by piece, decompressed. `max_bytes` holds before that and after."""
+    return decompress(_pieces_as_sent(request, max_bytes), content_encodings(request), max_bytes)
+
+
+def _pieces_as_sent(request: HttpRequest, max_bytes: int) -> Iterator[bytes]:
     reader = BodyReader(request)
     declared = reader.declared
     if declared > max_bytes:
@@ -47,21 +52,26 @@ def _read_as_sent(request: HttpRequest, max_bytes: int) -> bytes:
                 limit=max_bytes,
             ),
         )
-    body = reader.read(max_bytes + 1)
-    if len(body) > max_bytes:
-        raise TooLargeError("too_large", f"The body is over the limit of {max_bytes:,} bytes.")
-    return body
+    room = max_bytes
+    while True:
+        wanted = min(room + 1, PIECE_BYTES)
+        piece = reader.read(wanted)
+        if (room := room - len(piece)) < 0:
+            raise TooLargeError("too_large", f"The body is over the limit of {max_bytes:,} bytes.")
+        yield piece
+        if len(piece) < wanted:
+            return
 
 
 def preload_body(request: HttpRequest, max_bytes: int) -> None:
     """Fill `request.body` and `request.POST` with up to `max_bytes`, as they were sent."""
-    _set_body(request, _read_as_sent(request, max_bytes))
+    _set_body(request, b"".join(_pieces_as_sent(request, max_bytes)))
 
 
 def decompress_preloaded_body(request: HttpRequest, max_bytes: int) -> None:
     """Replace a compressed `request.body` with what it holds."""
     if encodings := content_encodings(request):
-        _set_body(request, decompress(request.body, encodings, max_bytes))
+        _set_body(request, b"".join(decompress([request.body], encodings, max_bytes)))
         del request.META["HTTP_CONTENT_ENCODING"]
 
 

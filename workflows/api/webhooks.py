@@ -14,12 +14,14 @@ from workflows.api.base import OpenView
 from workflows.api.compression import content_encodings
 from workflows.api.problems import HttpError
 from workflows.api.request_bodies import decompress_preloaded_body, preload_body
-from workflows.errors import EzFlowError, InvalidError, NotFoundError
-from workflows.workspaces.connection_kinds import MAX_WEBHOOK_BYTES, ConnectionKind, Incoming
+from workflows.errors import InvalidError, NotFoundError
+from workflows.workspaces.connection_kinds import ConnectionKind, Incoming
 from workflows.workspaces.connections import has_webhook, settings_of
 from workflows.workspaces.models import Connection
 
 logger = logging.getLogger(__name__)
+
+MAX_WEBHOOK_BYTES = 10 * 1024 * 1024
 
 # What parsers, and providers' libraries, raise on a request of the wrong shape.
 _MALFORMED = (
@@ -45,13 +47,11 @@ class HookView(OpenView):
         self.headers["Allow"] = allowed = ", ".join(kind.webhook_methods)
         if request.method not in kind.webhook_methods:
             raise HttpError(405, "method_not_allowed", f"This path takes {allowed}.")
-        preload_body(self.http_request, kind.max_body_bytes)
         incoming = Incoming(connection, self.http_request)
         self.challenge = kind.challenge
-        if not (_is_authentic(kind, incoming) or _is_authentic_decompressed(kind, incoming)):
+        if not (_is_authentic if kind.reads_own_body else _read_and_authenticate)(kind, incoming):
             message = "The request's signature or credentials are missing, wrong or too old."
             raise HttpError(401, "unauthenticated", message)
-        decompress_preloaded_body(self.http_request, kind.max_body_bytes)
         return _receive(kind, incoming)
 
     get = post
@@ -77,17 +77,15 @@ def _is_authentic(kind: ConnectionKind, incoming: Incoming) -> bool:
         return False
 
 
-def _is_authentic_decompressed(kind: ConnectionKind, incoming: Incoming) -> bool:
-    """Check a compressed body once more, since some senders sign before they compress."""
-    if not content_encodings(incoming.request):
-        return False
-    try:
-        # The sender is not known yet, so no kind's higher limit applies.
-        decompress_preloaded_body(incoming.request, min(kind.max_body_bytes, MAX_WEBHOOK_BYTES))
-    except EzFlowError as error:
-        message = f"The request's signature or credentials were not confirmed. {error.message}"
-        raise HttpError(401, "unauthenticated", message) from None
-    return _is_authentic(kind, incoming)
+def _read_and_authenticate(kind: ConnectionKind, incoming: Incoming) -> bool:
+    """Load the body, decompressed. Senders sign it either before they compress it or after."""
+    request = incoming.request
+    preload_body(request, MAX_WEBHOOK_BYTES)
+    is_authentic = _is_authentic(kind, incoming)
+    if not content_encodings(request):
+        return is_authentic
+    decompress_preloaded_body(request, MAX_WEBHOOK_BYTES)
+    return is_authentic or _is_authentic(kind, incoming)
 
 
 def _receive(kind: ConnectionKind, incoming: Incoming) -> HttpResponseBase:

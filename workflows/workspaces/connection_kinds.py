@@ -13,8 +13,6 @@ from workflows.definition.values import is_plain_text
 from workflows.registries import Registry
 from workflows.workspaces.models import Connection
 
-MAX_WEBHOOK_BYTES = 10 * 1024 * 1024
-
 
 def _clean_secret(value: Any) -> Any:
     text = scalar_as_text(value)
@@ -33,7 +31,10 @@ Secret: TypeAlias = Annotated[SecretStr, BeforeValidator(_clean_secret)]
 
 @dataclass(frozen=True, repr=False)
 class Incoming:
-    """A request to a connection's `webhookUrl`. `request.body` is read, and within its limit."""
+    """A request to a connection's `webhookUrl`.
+
+    Unless the kind `reads_own_body`, `request.body` is read, and within its limit.
+    """
 
     connection: Connection
     request: HttpRequest
@@ -49,8 +50,8 @@ class ConnectionKind(Schema):
 
     # The methods that its `webhookUrl` takes. With none it has no such URL.
     webhook_methods: ClassVar[tuple[str, ...]] = ()
-    # The limit on a request's body, both as it is sent and once decompressed.
-    max_body_bytes: ClassVar[int] = MAX_WEBHOOK_BYTES
+    # If true, nothing is read for it: `is_authentic` sees the headers, and `receive` the stream.
+    reads_own_body: ClassVar[bool] = False
     # The WWW-Authenticate header of its 401.
     challenge: ClassVar[str] = "Signature"
 
