@@ -21,7 +21,17 @@ from waits.models import Event
 from waits.models.forms import FormSubmission
 from workflows.db import clock
 from workflows.engine import delete_locked_jobs, lock_jobs
-from workflows.models import ChildRun, CleanUp, Effect, Firing, Job, Step, UsedIdempotencyKey
+from workflows.models import (
+    BulkAction,
+    BulkItem,
+    ChildRun,
+    CleanUp,
+    Effect,
+    Firing,
+    Job,
+    Step,
+    UsedIdempotencyKey,
+)
 from workflows.models.pending_work import CLEAN_UP_OWED
 from workflows.queue.runner import BATCH_SIZE
 
@@ -56,11 +66,16 @@ class _Pruning:
         self._needed = NeededEvents()
 
     def small_tables(self) -> bool:
+        old_actions = BulkAction.objects.filter(finished_at__lt=_oldest_kept_job())
         expired: dict[str, QuerySet[Any]] = {
             "login attempts": LoginAttempt.expired(),
             "form submissions": FormSubmission.expired(),
             "deliveries": expired_deliveries(),
             "idempotency keys": UsedIdempotencyKey.objects.filter(erased_at__lt=_oldest_kept_job()),
+            "bulk actions' results": BulkItem.objects.filter(action__in=old_actions),
+            "bulk actions": old_actions.filter(
+                ~Exists(BulkItem.objects.filter(action=OuterRef("id")))
+            ),
             "skipped starts": Firing.objects.filter(
                 skip_reason__gt="", last_at__lt=_oldest_kept_job()
             ),

@@ -24,7 +24,7 @@ NOT_A_JOBS = {
     *("Change", "ArchivedJob", "ArchivedDecision", "UsedIdempotencyKey", "FormSubmission"),
     *("StoredFile", "FileChunk", "Group", "Delegation", "FormerMember", "Pace", "WorkspaceLogo"),
     *("FollowUp", "Subscription", "Delivery"),
-    *("WorkflowTrigger", "Installation", "Resumption"),
+    *("WorkflowTrigger", "Installation", "Resumption", "BulkAction"),
 }
 
 

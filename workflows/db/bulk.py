@@ -9,7 +9,8 @@ from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeAlias
 
-from django.db import models, transaction
+from django.core.exceptions import EmptyResultSet
+from django.db import connection, models, transaction
 from pydantic_core import to_json
 
 from workflows.db.sql import Database, execute, for_one_id, id_list, this_database
@@ -184,3 +185,28 @@ def _assignments(names: Sequence[str], source: str) -> str:
 
 def _table(model: _Model) -> str:
     return f'"{model._meta.db_table}"'
+
+
+def insert_selected(model: _Model, name: str, selected: models.QuerySet[Any], **same: Any) -> int:
+    """Inserts a row for each value that `selected` gives, without reading them, and counts them.
+
+    The value goes into the field `name`. Fields that are not in `same` need a `db_default`.
+    """
+    fields: list[Any] = [model._meta.get_field(each) for each in (*same, name)]
+    values = [
+        field.get_db_prep_save(value, connection)
+        for field, value in zip(fields, same.values(), strict=False)
+    ]
+    try:
+        select, params = selected.query.sql_with_params()
+    except EmptyResultSet:
+        return 0
+    quote = connection.ops.quote_name
+    columns = ", ".join(quote(field.column) for field in fields)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {quote(model._meta.db_table)} ({columns}) "
+            f"SELECT {'%s, ' * len(values)}selected.* FROM ({select}) selected",
+            [*values, *params],
+        )
+        return int(cursor.rowcount)

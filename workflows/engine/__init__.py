@@ -7,6 +7,11 @@ from workflows.engine.interpreter.move.approvals import ChangedCall
 from workflows.engine.interpreter.records import Writes
 from workflows.engine.interpreter.state import Index
 from workflows.engine.job_data import requesters_of, start_variables
+from workflows.engine.lifecycle.bulk_actions import (
+    advance_bulk_actions,
+    start_bulk_action,
+    stop_bulk_action,
+)
 from workflows.engine.lifecycle.cancel import cancel_job, request_cancel
 from workflows.engine.lifecycle.children import (
     PARENT,
@@ -71,6 +76,7 @@ __all__ = [
     "UpgradePage",
     "Writes",
     "add_follow_up",
+    "advance_bulk_actions",
     "advance_now",
     "ask_children",
     "before_deletion",
@@ -110,9 +116,11 @@ __all__ = [
     "retry_item",
     "retry_job",
     "settle_and_advance",
+    "start_bulk_action",
     "start_job",
     "start_jobs",
     "start_variables",
+    "stop_bulk_action",
     "store_outputs_of_stopped",
     "stored_size",
     "try_turn",

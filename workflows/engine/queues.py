@@ -4,14 +4,16 @@ from celery import shared_task
 
 from workflows.engine.effects.dispatcher import Dispatcher
 from workflows.engine.follow_ups import run_follow_ups
+from workflows.engine.lifecycle.bulk_actions import advance_bulk_actions
 from workflows.engine.lifecycle.cancel import cancel_due
 from workflows.engine.lifecycle.clean_ups import start_clean_ups
 from workflows.engine.lifecycle.disable import fail_disabled_batch
 from workflows.engine.lifecycle.holds import register_held_queue, release_held
 from workflows.engine.turns import take_turns
-from workflows.models import CancelRequest, CleanUp, FollowUp, Job, Resumption, Workflow
+from workflows.models import BulkAction, CancelRequest, CleanUp, FollowUp, Job, Resumption, Workflow
 from workflows.queue.sweep import sweep_unless_just_done
 from workflows.queue.wakeups import (
+    BULK_ACTIONS,
     CANCELLATIONS,
     CLEAN_UPS,
     DISABLED,
@@ -27,6 +29,7 @@ register_queue(WorkQueue(DISABLED, Workflow.objects.all(), fail_disabled_batch))
 register_queue(WorkQueue(CLEAN_UPS, CleanUp.objects.all(), start_clean_ups))
 register_queue(WorkQueue(FOLLOW_UPS, FollowUp.objects.all(), run_follow_ups))
 register_queue(WorkQueue(RESUMPTIONS, Resumption.objects.all(), release_held))
+register_queue(WorkQueue(BULK_ACTIONS, BulkAction.objects.all(), advance_bulk_actions))
 register_held_queue(TURNS, Job, "workflow_id")
 register_held_queue(CLEAN_UPS, CleanUp, "job__workflow_id")
 _dispatcher = Dispatcher()

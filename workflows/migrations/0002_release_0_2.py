@@ -794,4 +794,105 @@ class Migration(migrations.Migration):
             name="telling",
             field=models.JSONField(default=list),
         ),
+        migrations.CreateModel(
+            name="BulkAction",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=workflows.ids.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("cancel", "Cancel"), ("retry", "Retry")], max_length=16
+                    ),
+                ),
+                ("actor", models.CharField(max_length=255)),
+                ("user", models.CharField(max_length=255)),
+                ("shown_at", models.DateTimeField()),
+                ("created_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("stop_reason", models.TextField(blank=True)),
+                ("total", models.PositiveIntegerField(default=0)),
+                ("counts", models.JSONField(default=dict)),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workspaces.workspace",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="BulkItem",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("done", "Done"),
+                            ("skipped", "Skipped"),
+                            ("in_doubt", "In doubt"),
+                            ("refused", "Refused"),
+                            ("pending", "Not reached"),
+                        ],
+                        db_default="pending",
+                        max_length=16,
+                    ),
+                ),
+                ("reason", models.TextField(blank=True, db_default="")),
+                ("despite_doubt", models.BooleanField(db_default=False)),
+                (
+                    "action",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="items",
+                        to="ezflow_workflows.bulkaction",
+                    ),
+                ),
+                (
+                    "job",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workflows.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddIndex(
+            model_name="bulkaction",
+            index=models.Index(
+                models.F("due_at"),
+                condition=models.Q(("due_at__isnull", False)),
+                name="ezflow_bulk_action_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="bulkitem",
+            index=models.Index(
+                models.F("action"),
+                models.F("outcome"),
+                models.F("id"),
+                name="ezflow_bulk_item_listing",
+            ),
+        ),
     ]

@@ -6,6 +6,7 @@ version have no constraint: these are never deleted, and checking would lock one
 """
 
 from workflows.definition.values import MAX_KEY_LENGTH
+from workflows.models.bulk_actions import BulkAction, BulkItem
 from workflows.models.catalog import Workflow, WorkflowVersion
 from workflows.models.children import ChildRun
 from workflows.models.destinations import Pace
@@ -37,6 +38,8 @@ __all__ = [
     "FAILURE_ENTRY",
     "MAX_KEY_LENGTH",
     "STALLED",
+    "BulkAction",
+    "BulkItem",
     "CancelRequest",
     "ChildRun",
     "CleanUp",

@@ -29,6 +29,7 @@ CLEAN_UPS = "ezflow.clean_ups"
 FOLLOW_UPS = "ezflow.follow_ups"
 CANCELLATIONS = "ezflow.cancellations"
 RESUMPTIONS = "ezflow.resumptions"
+BULK_ACTIONS = "ezflow.bulk_actions"
 
 # Work further off is left to a later sweep, so the broker holds nothing for a waiting Job.
 HORIZON = timedelta(seconds=2.5)

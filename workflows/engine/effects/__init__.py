@@ -19,6 +19,7 @@ from workflows.engine.effects.unknown_outcomes import (
     IN_DOUBT,
     OUTCOME_UNKNOWN,
     child_failed_in_doubt,
+    doubts_before_retry,
     earlier_attempt_in_doubt,
 )
 from workflows.engine.effects.waiting import Waiting, find_outages, waiting_for
@@ -38,6 +39,7 @@ __all__ = [
     "as_data",
     "before_call",
     "child_failed_in_doubt",
+    "doubts_before_retry",
     "earlier_attempt_in_doubt",
     "effect_kinds",
     "execute_step",
