@@ -3,7 +3,6 @@ from datetime import datetime
 from functools import partial
 from typing import Annotated, TypeAlias
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
 from django.db.models import Q
 from django.http import StreamingHttpResponse
@@ -20,19 +19,11 @@ from workflows.api.fields import Fields, Searchable
 from workflows.api.openapi import Operation
 from workflows.api.pagination import NEWEST_FIRST, Page, PageQuery, fetched_page
 from workflows.definition.fields import parsed_by
-from workflows.definition.times import Timestamp, parse_when
+from workflows.definition.times import parse_instant
 
 _BATCH = 200
 
-
-def _parse_moment(text: str) -> datetime:
-    when = parse_when(text)
-    if not isinstance(when, Timestamp):
-        raise ValueError("Write a date or a timestamp, such as 2027-01-05.")
-    return when.resolve(when.moment, ZoneInfo("UTC"))
-
-
-_Moment: TypeAlias = Annotated[datetime, parsed_by(_parse_moment)]
+_Moment: TypeAlias = Annotated[datetime, parsed_by(parse_instant)]
 
 
 class RecordFilter(Fields):

@@ -15,7 +15,7 @@ from workflows.api.fields import Fields, Searchable
 from workflows.api.openapi import Operation
 from workflows.api.pagination import Page, PageQuery, page_of
 from workflows.definition.fields import Address
-from workflows.definition.times import read_time
+from workflows.definition.timestamps import TimeError, to_datetime
 from workflows.definition.values import format_time
 
 
@@ -32,9 +32,13 @@ Delegation = TypedDict("Delegation", {"from": str, "to": str, "starts": str, "en
 
 
 def parse_moment(text: str) -> datetime:
-    moment = read_time(text)
-    if moment is None or moment.tzinfo is None or not 1970 <= moment.year < 9999:
-        raise ValueError("Write a time with its offset, such as 2027-08-01T00:00:00+02:00.")
+    advice = "Write a time with its offset, such as 2027-08-01T00:00:00+02:00."
+    try:
+        moment = to_datetime(text)
+    except TimeError as error:
+        raise ValueError(f"It {error}. {advice}") from None
+    if moment.tzinfo is None or not 1970 <= moment.year < 9999:
+        raise ValueError(advice)
     return moment
 
 

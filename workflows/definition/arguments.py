@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from uuid import UUID
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from workflows.definition.error_messages import field_name, quoted
+from workflows.definition.timestamps import read_time
 from workflows.definition.values import Json, to_json
 from workflows.errors import InvalidError
 
@@ -57,9 +59,31 @@ class Arguments:
             return adapter.validate_json(to_json([value]))[0]
         except ValidationError as error:
             first = error.errors()[0]
+            if (respelt := _with_iso_times(value, error)) != value:
+                return self._convert(name, respelt)
             place = field_name((name, *first["loc"][1:]))
             message = f"The argument {place} is {quoted(first['input'])}. {first['msg']}."
             raise InvalidError("invalid_arguments", message) from None
+
+
+def _with_iso_times(value: Json, error: ValidationError) -> Json:
+    """Rewrite in ISO 8601 the times that pydantic could not read, and EzFlow can."""
+    holder = [deepcopy(value)]
+    for each in error.errors():
+        text = each["input"]
+        is_time = each["type"].startswith(("date_", "datetime_")) and isinstance(text, str)
+        if not (is_time and (moment := read_time(text))):
+            continue
+        parent: Json = holder
+        key: str | int = 0
+        for part in each["loc"][1:]:
+            # A location also names the members of unions, which are no keys.
+            inner = parent[key]
+            if part in inner if isinstance(inner, dict) else isinstance(part, int):
+                parent, key = inner, part
+        if parent[key] == text:
+            parent[key] = moment.isoformat()
+    return holder[0]
 
 
 def _adapter(parameter: inspect.Parameter, names: dict[str, Any]) -> TypeAdapter[Any] | None:

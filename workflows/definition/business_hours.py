@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from workflows.definition.error_messages import quoted
 from workflows.definition.fields import ListOf, Schema, parsed_by
 from workflows.definition.times import Duration
+from workflows.definition.timestamps import read_date
 from workflows.errors import InvalidError
 
 MAX_HOLIDAYS = 1000
@@ -46,10 +47,10 @@ def _time_of_day(text: str) -> timedelta:
 
 
 def _holiday(text: str) -> date:
-    try:
-        return date.fromisoformat(text.strip())
-    except ValueError:
-        raise ValueError(f"{quoted(text)} is not a date, written like 2027-12-25.") from None
+    # A number such as 20271225 is a date here.
+    if day := read_date(re.sub(r"^\s*(\d{4})(\d\d)(\d\d)\s*$", r"\1-\2-\3", text)):
+        return day
+    raise ValueError(f"{quoted(text)} is not a date, written like 2027-12-25.")
 
 
 _Weekdays: TypeAlias = Annotated[frozenset[int], parsed_by(_weekdays)]

@@ -9,7 +9,8 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from workflows.definition.numbers import read_number
-from workflows.definition.times import MAX_TIME_LENGTH, read_duration, read_time
+from workflows.definition.times import read_duration
+from workflows.definition.timestamps import MAX_TIME_LENGTH, read_time
 from workflows.definition.values import Json
 from workflows.errors import InvalidError
 

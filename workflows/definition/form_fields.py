@@ -6,7 +6,6 @@ what a program sent. Both raise a `ValueError` that tells the sender what to do,
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, ClassVar, Final, Literal, Self, TypeAlias
@@ -51,6 +50,7 @@ from workflows.definition.numbers import (
     read_number,
 )
 from workflows.definition.shapes import Shape
+from workflows.definition.timestamps import read_date
 from workflows.definition.values import Json, map_leaves
 from workflows.translation import Phrase, gettext, join, localized
 
@@ -305,10 +305,8 @@ def _boolean(text: str) -> bool:
 
 
 def _date(text: str) -> str:
-    # Only this form, since countries disagree on what 01/02/2027 is.
-    if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", text):
-        with suppress(ValueError):
-            return date.fromisoformat(text).isoformat()
+    if day := read_date(text):
+        return day.isoformat()
     raise ValueError(gettext("Enter a date as year, month and day, such as 2027-01-31."))
 
 

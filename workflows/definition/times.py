@@ -3,15 +3,15 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from difflib import get_close_matches
-from functools import cache
 from typing import TypeAlias
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import isodate
 from dateutil.relativedelta import relativedelta
 
+from workflows.definition.timestamps import MAX_TIME_LENGTH, TimeError, to_datetime, zone_names
 from workflows.errors import InvalidError
 
 # Far past every wait's own limit, and far short of where date arithmetic overflows.
@@ -24,13 +24,6 @@ _DURATION = re.compile(
     r"(?:T(?P<clock>(?:\d{1,10}(?:[.,]\d{1,20})?[HMS])+))?",
     re.ASCII,
 )
-_TIMESTAMP = re.compile(
-    r"(?P<date>\d{4}-\d\d-\d\d|\d{4}-W\d\d-\d|\d{8}(?=T))"
-    r"(?:[T ](?P<clock>\d\d(?::?\d\d(?::?(?P<second>\d\d)(?:[.,]\d+)?)?)?)"
-    r" ?(?P<offset>Z|UTC|[+-]\d\d(?::?[0-5]\d)?)?)?",
-    re.ASCII,
-)
-MAX_TIME_LENGTH = 200
 
 _DURATION_FORM = "a duration such as PT15M (15 minutes), P2D (2 days) or P2DT3H"
 _TIMESTAMP_FORM = "a timestamp such as 2027-01-05 09:30:00 or 2027-01-05T09:30:00Z"
@@ -68,6 +61,9 @@ class Timestamp:
     moment: datetime
 
     def resolve(self, start: datetime, zone: ZoneInfo) -> datetime:
+        return self.in_zone(zone)
+
+    def in_zone(self, zone: tzinfo) -> datetime:
         """A local time that occurs twice is the first; a skipped one moves on by the gap."""
         return self.moment.replace(tzinfo=self.moment.tzinfo or zone).astimezone(UTC)
 
@@ -92,24 +88,6 @@ def read_duration(text: str) -> Duration | None:
     return Duration(match.group(), months, calendar.days, elapsed, int(match["weeks"] or 0))
 
 
-def read_time(text: str) -> datetime | None:
-    """Read an ISO 8601 date or time, or return None. It is naive if the text has no offset."""
-    match = _TIMESTAMP.fullmatch(_tidy(text)) if len(text) <= MAX_TIME_LENGTH else None
-    if not match:
-        return None
-    clock, offset = match["clock"] or "00", (match["offset"] or "").replace("UTC", "Z")
-    # RFC 3339 allows a leap second, which datetime can't hold.
-    is_leap = match["second"] == "60"
-    if is_leap:
-        at = match.start("second") - match.start("clock")
-        clock = f"{clock[:at]}59{clock[at + 2 :]}"
-    try:
-        moment = datetime.fromisoformat(f"{match['date']}T{clock}{offset}")
-        return moment + timedelta(seconds=is_leap)
-    except (ValueError, OverflowError):
-        return None
-
-
 def parse_duration(text: str) -> Duration:
     with suppress(OverflowError):
         if not (duration := read_duration(str(text))):
@@ -119,24 +97,30 @@ def parse_duration(text: str) -> Duration:
     raise _invalid_time(text, f"is longer than {_MAX_YEARS} years. Write {_DURATION_FORM}")
 
 
-def parse_when(text: str) -> When:
-    tidy = _tidy(text)
-    if tidy.startswith("P"):
+def parse_when(text: str, zone: tzinfo | None = None) -> When:
+    """Read a duration or a timestamp. `zone` is the writer's, whose abbreviations are known."""
+    if _tidy(text).startswith("P"):
         return parse_duration(text)
-    if not _TIMESTAMP.fullmatch(tidy):
-        raise _invalid_time(text, f"is not a time. Write {_DURATION_FORM}, or {_TIMESTAMP_FORM}")
-    if int(tidy[:4]) not in _YEARS:
-        raise _invalid_time(
-            text, f"is outside the years {_YEARS[0]} to {_YEARS[-1]}. Write {_TIMESTAMP_FORM}"
-        )
-    moment = read_time(tidy)
-    if not moment:
-        raise _invalid_time(text, f"is not a real date and time. Write {_TIMESTAMP_FORM}")
-    return Timestamp(tidy, moment)
+    return _parse_timestamp(text, zone, f"Write {_DURATION_FORM}, or {_TIMESTAMP_FORM}")
+
+
+def parse_instant(text: str, zone: tzinfo = UTC) -> datetime:
+    """Read a timestamp as an instant. One with no zone of its own is in `zone`."""
+    return _parse_timestamp(text, zone, f"Write {_TIMESTAMP_FORM}").in_zone(zone)
+
+
+def _parse_timestamp(text: str, zone: tzinfo | None, advice: str) -> Timestamp:
+    try:
+        moment = to_datetime(text, zone=zone)
+    except TimeError as error:
+        raise _invalid_time(text, f"{error}. {advice}") from None
+    if moment.year not in _YEARS:
+        raise _invalid_time(text, f"is outside the years {_YEARS[0]} to {_YEARS[-1]}. {advice}")
+    return Timestamp(_tidy(text), moment)
 
 
 def parse_zone(name: str) -> ZoneInfo:
-    zones, wanted = _zones(), _tidy(name)
+    zones, wanted = zone_names(), _tidy(name)
     if wanted in zones:
         return ZoneInfo(zones[wanted])
     spellings = {key.rpartition("/")[2]: zone for key, zone in zones.items()} | zones
@@ -145,13 +129,6 @@ def parse_zone(name: str) -> ZoneInfo:
         f"Did you mean {spellings[nearest[0]]}?" if nearest else "Write one like Europe/Berlin."
     )
     raise InvalidError("invalid_time", f"{_quoted(name)} is not a time zone. {advice}")
-
-
-@cache
-def _zones() -> dict[str, str]:
-    # "localtime" would mean something else on each machine.
-    names = (name for name in available_timezones() if not name.endswith(("localtime", "Factory")))
-    return {name.upper(): name for name in sorted(names)}
 
 
 def _tidy(text: object) -> str:

@@ -10,6 +10,7 @@ import operator
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -21,7 +22,6 @@ from liquid.exceptions import LiquidError
 
 from workflows.definition.comparison import AsText, AsValue, unique
 from workflows.definition.error_messages import suggestion
-from workflows.definition.numbers import read_number
 from workflows.definition.templates import arithmetic
 from workflows.definition.templates.arithmetic import as_number, whole_number
 from workflows.definition.templates.escaping import (
@@ -45,14 +45,14 @@ from workflows.definition.templates.runtime import (
     kind_of,
     ordered_by,
 )
-from workflows.definition.times import parse_zone, read_time
+from workflows.definition.times import parse_zone
+from workflows.definition.timestamps import TimeError, to_datetime
 from workflows.definition.values import Json, to_text
 from workflows.errors import InvalidError
 
 Reader: TypeAlias = Callable[[Any, Scope], Any]
 
 _CALL_COST = 5
-_COMPACT_DATE = re.compile(r"\d{8}", re.ASCII)
 _SPACE = marked(" ", "filter")
 _DATE_FORMAT = re.compile(r"(?:[^%\0]|%-?[aAbBdeFGHIjmMpSTuVwyYzZ%]){0,200}+")
 _MISSING: Any = object()
@@ -158,17 +158,14 @@ current_time: Callable[[], datetime] = partial(datetime.now, UTC)
 
 
 def _moment(value: Any) -> datetime:
-    if not isinstance(value, str):
-        return datetime.fromtimestamp(float(value), UTC)
     if value == "now":
         return current_time()
-    if _COMPACT_DATE.fullmatch(value):
-        value += "T00"
-    if moment := read_time(value):
-        return moment
-    if (seconds := read_number(value)) is None:
-        raise ValueError("It is not a time.")
-    return _moment(float(seconds))
+    if isinstance(value, Fraction):
+        value = Decimal(value.numerator) / value.denominator
+    try:
+        return to_datetime(value, surely_a_time=True)
+    except TimeError as error:
+        raise TemplateError(f"`date` can't work with this value, which {error}.") from None
 
 
 def _pluck(items: list[Json], path: str | None = None, fallback: Json = _MISSING) -> list[Json]:

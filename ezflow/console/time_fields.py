@@ -1,0 +1,37 @@
+"""Form fields that read whatever a definition may write as a time, and what the console prints."""
+
+from datetime import datetime
+from typing import Any
+
+from django import forms
+from django.utils import timezone
+
+from workflows.definition.times import Duration, parse_instant, parse_when
+from workflows.errors import InvalidError
+
+
+class InstantField(forms.DateTimeField):
+    """A time. One with no zone of its own is in the current time zone."""
+
+    def to_python(self, value: Any) -> datetime | None:
+        if value in self.empty_values:
+            return None
+        try:
+            return parse_instant(value, timezone.get_current_timezone())
+        except InvalidError as error:
+            raise forms.ValidationError(error.message) from None
+
+
+class DurationOrInstantField(forms.CharField):
+    """Cleans to text: a duration, or a time with its offset, read as `InstantField` does."""
+
+    def clean(self, value: Any) -> str:
+        text: str = super().clean(value)
+        if not text:
+            return text
+        zone = timezone.get_current_timezone()
+        try:
+            when = parse_when(text, zone)
+        except InvalidError as error:
+            raise forms.ValidationError(error.message) from None
+        return when.text if isinstance(when, Duration) else when.in_zone(zone).isoformat()
