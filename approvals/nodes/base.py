@@ -15,6 +15,7 @@ from waits.nodes.base import AnswerWait, Span
 from waits.nodes.link_wait import MAX_RECIPIENTS
 from waits.nodes.people import PersonOrGroup, TextOrObject, people_directory
 from waits.recipients.person import Person
+from workflows.definition.addresses import parse_address
 from workflows.definition.analysis.negative_outcomes import OPTION, REJECTION
 from workflows.definition.error_messages import quoted
 from workflows.definition.fields import (
@@ -24,7 +25,6 @@ from workflows.definition.fields import (
     Schema,
     Templated,
     is_literal,
-    parse_address,
 )
 from workflows.definition.graph import Definition
 from workflows.definition.node import FieldDiagnostic, Route, StepRun

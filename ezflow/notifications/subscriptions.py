@@ -13,8 +13,9 @@ from approvals.nodes.send_slack import SLACK
 from ezflow.notifications.deliveries import deliveries_to, drop_deliveries, retry_pending_now
 from ezflow.notifications.subscribers import Subscriber
 from workflows.api.fields import Fields, Searchable, validated
+from workflows.definition.addresses import parse_address
 from workflows.definition.error_messages import quoted, suggestion
-from workflows.definition.fields import CONNECTION_NAME, CONNECTION_NAME_RULE, parse_address
+from workflows.definition.fields import CONNECTION_NAME, CONNECTION_NAME_RULE
 from workflows.definition.notifications import TYPES, check_type
 from workflows.definition.values import Json
 from workflows.engine import get_workflow

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from uuid import UUID
@@ -13,7 +15,8 @@ from django.db.models import QuerySet
 
 from workflows.db.encryption import SealedField
 from workflows.db.pooling import in_chunks
-from workflows.definition.fields import parse_address
+from workflows.definition.addresses import normalize_address, parse_address, spellings
+from workflows.definition.phone_numbers import dialled_digits, parse_phone_number
 from workflows.definition.values import Json
 from workflows.errors import InvalidError, UnreadableError
 from workflows.models import Job
@@ -23,8 +26,11 @@ _ADDRESS = re.compile(r"(?<![\w.+'-])'*+([\w.+'-]++@[\w-]++(?:\.[\w-]++)*+)")
 
 
 def clean_contact(text: str) -> str:
-    """Normalize an email address to lower case, or a phone number to E.164."""
-    if _PHONE_NUMBER.fullmatch(number := re.sub(r"[\s().-]", "", text)):
+    """Normalize an email address or a phone number."""
+    # A number is not judged, so that one which an earlier release sent to can be erased.
+    if _PHONE_NUMBER.fullmatch(number := dialled_digits(text) or ""):
+        with suppress(ValueError):
+            return parse_phone_number(number)
         return number
     try:
         return parse_address(text)
@@ -52,10 +58,11 @@ class Search:
     """Scans rows for an address, and collects the `owner` value of each that mentions it."""
 
     def __init__(self, address: str) -> None:
-        self._address = address
+        self._spellings = spellings(address)
         # Not as part of a longer one, such as jo.ann@example.com or ann@example.com.au.
         before = r"(?<![\w.+-])(?<!\w')" if "@" in address else ""
-        self._whole = re.compile(rf"{before}{re.escape(address)}(?![\w-]|\.\w)")
+        any_spelling = "|".join(map(re.escape, self._spellings))
+        self._whole = re.compile(rf"{before}(?:{any_spelling})(?![\w-]|\.\w)")
         self.found: set[Any] = set()
         self.unreadable: set[Any] = set()
 
@@ -66,7 +73,8 @@ class Search:
 
     def is_in(self, text: str) -> bool:
         text = text.lower()
-        return self._address in text and bool(self._whole.search(text))
+        text = text if text.isascii() else unicodedata.normalize("NFC", text)
+        return any(each in text for each in self._spellings) and bool(self._whole.search(text))
 
 
 def contacts_by_job(job_ids: Collection[UUID]) -> dict[UUID, set[str]]:
@@ -82,7 +90,7 @@ def contacts_by_job(job_ids: Collection[UUID]) -> dict[UUID, set[str]]:
 def contact_digests(text: str) -> set[str]:
     """Make a digest of each email address and phone number in `text`."""
     addresses = _ADDRESS.findall(text.lower()) if "@" in text else []
-    contacts = {*addresses, *_PHONE_NUMBER.findall(text)}
+    contacts = {*map(normalize_address, addresses), *_PHONE_NUMBER.findall(text)}
     return {hashlib.sha256(contact.encode()).hexdigest()[:16] for contact in contacts}
 
 

@@ -54,7 +54,7 @@ def test_members_and_addresses_beneath_a_verified_domain_may_be_mailed(acme, riv
 
 
 @pytest.mark.parametrize(
-    "address", ["a@evil-example.com", "a@example.com.evil.org", "example.com@evil.org", "a@[::1]"]
+    "address", ["a@evil-example.com", "a@example.com.evil.org", "example.com@evil.org"]
 )
 def test_a_lookalike_is_refused_with_the_address_the_reason_and_the_fix(acme, address):
     trust_domain(acme, "example.com")
@@ -64,7 +64,13 @@ def test_a_lookalike_is_refused_with_the_address_the_reason_and_the_fix(acme, ad
 
 
 @pytest.mark.parametrize(
-    "address", ["a@evil.org,b@example.com", "a@evil.org\nb@example.com", "<a@evil.org>@example.com"]
+    "address",
+    [
+        "a@evil.org,b@example.com",
+        "a@evil.org\nb@example.com",
+        "<a@evil.org>@example.com",
+        "a@[::1]",
+    ],
 )
 def test_a_second_address_cannot_ride_along(acme, address):
     trust_domain(acme, "example.com")

@@ -29,7 +29,7 @@ from waits.recipients.people_wait import (
 from waits.recipients.person import Person
 from waits.recipients.time_to_answer import came_too_late
 from waits.stored_data import read_data
-from workflows.definition.fields import parse_address
+from workflows.definition.addresses import parse_address
 from workflows.definition.outcomes import Call, Failed, RetryPolicy
 from workflows.definition.values import Json
 from workflows.engine import JobTransaction

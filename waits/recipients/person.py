@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from workflows.definition.addresses import normalize_address
 from workflows.definition.values import Json
 
 _TAG = re.compile(r"(?<=.)\+[^@]*")
@@ -25,12 +26,16 @@ class Person:
     # The keys of the groups for which they are asked. Empty if they were named themselves.
     groups: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        # Slack and a host's accounts spell an address as its owner typed it.
+        object.__setattr__(self, "address", normalize_address(self.address))
+
     @classmethod
     def written(cls, text: str) -> "Person":
         """Read an address, `user:ID`, or an account in a chat service."""
         text = text.strip()
         if "@" in text:
-            return cls(address=text.lower())
+            return cls(address=text)
         if text.startswith(_USER_PREFIX):
             return cls(user=text.removeprefix(_USER_PREFIX))
         return cls(account=text)
@@ -92,4 +97,5 @@ class People:
 
 def mailbox_of(address: str) -> str:
     """Returns the address without its +tag. Anyone can add one, and the mail is still theirs."""
+    address = normalize_address(address)
     return _TAG.sub("", address) if "+" in address else address

@@ -31,6 +31,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import CoreSchema, core_schema
 
+from workflows.definition.addresses import parse_address
 from workflows.definition.error_messages import quoted
 from workflows.definition.keys import key_text
 from workflows.definition.numbers import number_as_data, read_number
@@ -207,21 +208,6 @@ def checked_key_text(text: str) -> str:
 Key: TypeAlias = Annotated[
     Text, BeforeValidator(key_text), AfterValidator(checked_key_text), Holds("key")
 ]
-
-# No "%", "!" or "=?": mail servers and libraries can turn those into another recipient.
-_ATOM = r"(?:[a-z0-9#$&'*+/?^_`{|}~-]|=(?!\?))+"
-HOST_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
-_ADDRESS = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@{HOST_LABEL}(?:\.{HOST_LABEL})+")
-_MAX_ADDRESS_LENGTH = 254
-
-
-def parse_address(text: str) -> str:
-    address = text.strip()
-    plain = address.isascii() and len(address) <= _MAX_ADDRESS_LENGTH
-    if not (plain and _ADDRESS.fullmatch(address.lower())):
-        raise ValueError(f"{quoted(text)} is not one email address, written like ops@example.com.")
-    return address.lower()
-
 
 Address: TypeAlias = Annotated[
     str, AfterValidator(parse_address), WithJsonSchema({"type": "string", "title": "address"})

@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from workflows.base_url import public_url
+from workflows.definition.addresses import normalize_address
 from workflows.definition.children import Telling
 from workflows.definition.files import FileValue
 from workflows.definition.graph import Definition
@@ -204,7 +205,7 @@ def _identities(workspace_id: int, origin: JobOrigin) -> tuple[Requester, ...]:
         found.append(Requester(member.email, str(member.user_id or "")))
     if user and (account := get_user_model()._base_manager.filter(pk=user).first()):
         current = getattr(account, account.get_email_field_name(), None) or address
-        found.append(Requester(current.strip().lower(), user))
+        found.append(Requester(normalize_address(current), user))
     return tuple(dict.fromkeys(found))
 
 

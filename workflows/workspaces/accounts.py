@@ -5,6 +5,7 @@ from collections.abc import Collection
 from django.contrib.auth import get_user_model
 from django.db.models.functions import Lower
 
+from workflows.definition.addresses import normalize_address, spellings
 from workflows.definition.requester import Requester
 from workflows.workspaces.members import is_host_project
 from workflows.workspaces.models import Workspace
@@ -22,7 +23,9 @@ def accounts_with(workspace_id: int, addresses: Collection[str]) -> list[Request
     if not (addresses and has_addresses and has_host_users(workspace_id)):
         return []
     users = model._base_manager.annotate(ezflow_address=Lower(field))
-    found = users.filter(ezflow_address__in=addresses).order_by("pk")
+    written = [spelling for address in addresses for spelling in spellings(address)]
+    found = users.filter(ezflow_address__in=written).order_by("pk")
     return [
-        Requester(address, str(pk)) for address, pk in found.values_list("ezflow_address", "pk")
+        Requester(normalize_address(address), str(pk))
+        for address, pk in found.values_list("ezflow_address", "pk")
     ]

@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate
 
 
 class WorkspacesConfig(AppConfig):
@@ -12,3 +13,5 @@ class WorkspacesConfig(AppConfig):
     def ready(self) -> None:
         # For its signal receiver.
         import_module("workflows.workspaces.members")
+        respell = import_module("workflows.workspaces.old_addresses").normalize_member_addresses
+        post_migrate.connect(respell, sender=self)

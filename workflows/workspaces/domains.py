@@ -7,7 +7,7 @@ import dns.resolver
 from django.db import transaction
 
 from workflows.db import clock
-from workflows.definition.fields import HOST_LABEL
+from workflows.definition.addresses import HOST_LABEL, ascii_domain
 from workflows.errors import EzFlowError, InvalidError, NotFoundError
 from workflows.workspaces.change_log import log_change
 from workflows.workspaces.models import Domain, Workspace
@@ -26,8 +26,8 @@ def clean_domain(name: str) -> str:
     """Convert the name to lower-case ASCII, as DNS and mail servers know it."""
     typed = name.strip().lower().removeprefix("@").removesuffix(".")
     try:
-        cleaned = typed[: _MAX_NAME + 1].encode("idna").decode()
-    except UnicodeError:
+        cleaned = ascii_domain(typed[: _MAX_NAME + 1])
+    except ValueError:
         cleaned = ""
     if max(len(typed), len(cleaned)) > _MAX_NAME or not _NAME.fullmatch(cleaned):
         raise InvalidError(

@@ -1,32 +1,35 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
-from django.core.validators import validate_email
 from django.db import models, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 
+from workflows.definition.addresses import (
+    MAX_ADDRESS_LENGTH,
+    normalize_address,
+    parse_address,
+    spellings,
+)
 from workflows.errors import ConflictError, InvalidError, NotFoundError
 from workflows.workspaces.change_log import log_change
 from workflows.workspaces.models import Member, Role, Workspace
 
-_MAX_ADDRESS = 254
-
 
 def clean_address(address: str) -> str:
-    cleaned = address.strip().lower()
+    """Return an address in its normal form, or refuse it."""
     try:
-        validate_email(cleaned)
-        if len(cleaned) <= _MAX_ADDRESS and cleaned.isprintable():
-            return cleaned
-    except ValidationError:
-        pass
-    raise InvalidError("invalid_address", f"{address[:_MAX_ADDRESS]!r} is not an email address.")
+        return parse_address(address, allow_localhost=True)
+    except ValueError:
+        message = f"{address[:MAX_ADDRESS_LENGTH]!r} is not an email address."
+        raise InvalidError("invalid_address", message) from None
 
 
 @transaction.atomic
@@ -76,7 +79,10 @@ def tie_account(member: Member, user: Any) -> None:
 
 @transaction.atomic
 def remove_member(workspace: Workspace, email: str) -> None:
-    member = Member.objects.filter(workspace=workspace, email=clean_address(email)).first()
+    # By the exact text first: 0.1.0 let in members whose addresses would now be refused.
+    members = Member.objects.filter(workspace=workspace)
+    member = members.filter(email=email.strip().lower()).first()
+    member = member or members.filter(email=clean_address(email)).first()
     if member is None:
         raise NotFoundError(
             "member_not_found", f"{email} is not a member of workspace {workspace.slug!r}."
@@ -100,7 +106,7 @@ def is_host_project() -> bool:
 
 def unconfirmed_memberships(user: Any) -> QuerySet[Member]:
     """Find the members that have no account, and have an address that `user` claims."""
-    claimed = [(getattr(user, field) or "").lower() for field in _address_fields()]
+    claimed = [normalize_address(getattr(user, field) or "") for field in _address_fields()]
     return Member.objects.filter(user=None, email__in=claimed)
 
 
@@ -141,7 +147,8 @@ def _account_to_tie(email: str) -> Any:
 
 def find_account(email: str) -> Any:
     for field in _address_fields():
-        users = get_user_model()._default_manager.filter(**{f"{field}__iexact": email})[:2]
+        any_spelling = reduce(or_, (Q(**{f"{field}__iexact": each}) for each in spellings(email)))
+        users = get_user_model()._default_manager.filter(any_spelling)[:2]
         if len(users) > 1:
             raise ConflictError(
                 "ambiguous_account",

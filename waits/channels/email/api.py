@@ -10,7 +10,8 @@ from workflows.api.base import ApiView
 from workflows.api.fields import Fields
 from workflows.api.openapi import Operation
 from workflows.api.pagination import Page, PageQuery, page_of
-from workflows.definition.fields import Address, parse_address
+from workflows.definition.addresses import parse_address
+from workflows.definition.fields import Address
 from workflows.definition.values import format_time
 from workflows.errors import InvalidError
 

@@ -15,6 +15,7 @@ from django.conf import settings
 
 from waits.channels.email.attachments import mail_type
 from workflows.db import clock
+from workflows.definition.addresses import normalize_address
 from workflows.files.file import File
 from workflows.workspaces.look import Look
 
@@ -40,7 +41,9 @@ class Mail:
 
 
 def address_of(sender: str) -> str:
-    return parseaddr(sender)[1]
+    """Returns the sender's bare address, with its domain in ASCII."""
+    address = parseaddr(sender)[1]
+    return address if address.isascii() else normalize_address(address)
 
 
 def domain_of(sender: str) -> str:
@@ -58,7 +61,7 @@ def compose(mail: Mail, sender: str) -> bytes:
     if mail.look.sender_name and not parseaddr(sender)[0]:
         message.set_raw("From", formataddr((one_line(mail.look.sender_name), address_of(sender))))
     else:
-        message["From"] = sender
+        message["From"] = sender.replace(parseaddr(sender)[1], address_of(sender))
     message["To"] = mail.to
     message["Subject"] = one_line(mail.subject)
     message["Date"] = format_datetime(clock.now())

@@ -15,7 +15,7 @@ from waits.channels.email.compose import Mail, address_of, one_line
 from waits.channels.email.reports import Report, store
 from waits.events.messages import Outbox
 from waits.models import Message
-from workflows.definition.fields import parse_address
+from workflows.definition.addresses import parse_address
 from workflows.definition.values import is_plain_text
 from workflows.workspaces.connection_kinds import ConnectionKind, Incoming, Secret
 
