@@ -56,8 +56,8 @@ messages: $(VENV)/.dev
 upgrade-fixture: $(VENV)/.dev
 	$(BIN)/python -m tests.upgrade.write
 
-bench: $(VENV)/.dev $(VENV)/dbos/.installed
-	$(BIN)/python -m benchmarks.compare $(VENV)/dbos
+bench: $(VENV)/.dev $(VENV)/rivals/.installed
+	$(BIN)/python -m benchmarks.compare $(VENV)/rivals
 
 chaos: $(VENV)/.dev
 	$(BIN)/python -m chaos --seed $(SEED) --jobs $(JOBS) --faults $(FAULTS)
@@ -68,9 +68,13 @@ chaos-mutants: $(VENV)/.dev
 chaos-redis: $(VENV)/.dev
 	$(BIN)/python -m chaos.redis_outage
 
-$(VENV)/dbos/.installed: benchmarks/dbos-requirements.txt | $(BIN)/pip
-	$(PYTHON) -m venv $(VENV)/dbos
-	$(VENV)/dbos/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+# Restate's makers publish its server on npm.
+RESTATE = $(shell node -p '`@restatedev/restate-server-$${process.platform}-$${process.arch}@1.8.1`')
+
+$(VENV)/rivals/.installed: benchmarks/rivals/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	cd $(@D) && tar -xzf "$$(npm pack --silent $(RESTATE))"
 	@touch $@
 
 $(BIN)/pip:

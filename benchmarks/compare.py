@@ -1,129 +1,136 @@
-"""EzFlow beside DBOS: step, wait for an event, step. Run it with `make bench`."""
+"""EzFlow beside Restate and DBOS: Python step, wait, Python step. Run it with `make bench`."""
 
 import argparse
-import random
 import statistics
 import time
 from collections import defaultdict
-from datetime import datetime
 from pathlib import Path
-from uuid import uuid4
+from typing import Any, NamedTuple
 
-from benchmarks import load
-from benchmarks.engines import Engine, EzFlow, dbos_on, ezflow_on
+import psycopg
+
+from benchmarks import measures
+from benchmarks.distance import Relay
+from benchmarks.engines import Engine, ezflow_on
+from benchmarks.rivals.engines import dbos_on, restate_on
 from tests.support.servers import PostgresServer
+from tests.support.smtp import SmtpServer
 
-# Each of our measures, the one of DBOS's that it is held to, and the ratio to reach.
-TARGETS = [
-    ("parks/s, Python steps", "parks/s, Python steps", ">= 1.2"),
-    ("resumes/s, Python steps", "resumes/s, Python steps", ">= 1.2"),
-    ("parks/s, SET steps", "parks/s, Python steps", ">= 1.7"),
-    ("resumes/s, SET steps", "resumes/s, Python steps", ">= 1.7"),
-    ("resumes/s, SET steps, 100 a call", "resumes/s, Python steps", ">= 5"),
-    ("idle resume, median ms", "idle resume, median ms", "<= 2"),
-    ("timers due at once, s", "timers due at once, s", "<= 1"),
+PARKS, RESUMES = "Parks a second", "Resumes a second"
+BULK_PARKS, BULK_RESUMES = "Parks a second, 100 to a call", "Resumes a second, 100 to a call"
+IDLE_EVENT, IDLE_APPROVAL = "Idle event to the next step, ms", "Idle approval to the next step, ms"
+TIMERS, LONE_TIMER = "Timers due at once, each with a step, s", "A lone timer to its step, ms"
+ROUND_TRIPS, MEMORY = "Round trips of an approval and its turn", "Idle memory, MB"
+NEAR, FAR = "The database on the same machine", "The database 1 ms away, and 1 ms a commit"
+# The step processes that a burst has started end after this many seconds.
+_UNTIL_IDLE = 16
+
+
+class Row(NamedTuple):
+    measure: str
+    # For the ratio to `rival`, or without one for our own figure.
+    target: str
+    rival: str = ""
+    # The rivals' measure that ours is held to, if they lack the same.
+    theirs: str = ""
+
+
+ROWS = [
+    Row(PARKS, "at least 0.7", "Restate"),
+    Row(RESUMES, "at least 1", "Restate"),
+    Row(BULK_PARKS, "at least 2", "Restate", RESUMES),
+    Row(BULK_RESUMES, "at least 2", "Restate", RESUMES),
+    Row(IDLE_EVENT, "at most 1", "DBOS"),
+    Row(IDLE_APPROVAL, "at most 1", "DBOS", IDLE_EVENT),
+    Row(TIMERS, "at most 1", "Restate"),
+    Row(LONE_TIMER, "at most 8"),
+    Row(ROUND_TRIPS, "at most 8"),
+    Row(MEMORY, "at most 560"),
 ]
-# Long enough for what a phase left behind to be done, and for the system to be idle.
-SETTLE = 0.3
+Figures = dict[str, float]
 
 
-def new_orders(count: int) -> list[str]:
-    return [uuid4().hex for _ in range(count)]
+def measure(engine: Engine, runs: int) -> Figures:
+    measures.rates(engine, "python", 200)  # Warms the processes up.
+    found = dict(zip((PARKS, RESUMES), measures.rates(engine, "python", runs), strict=True))
+    found[TIMERS] = measures.timers_at_once(engine, runs, found[PARKS])
+    return found | {
+        IDLE_EVENT: measures.idle_resume(engine),
+        LONE_TIMER: measures.lone_timer(engine),
+    }
 
 
-def park(engine: Engine, workflow: str, orders: list[str], due: float = 0) -> float:
-    requests = engine.starts(workflow, orders, due)
-    rate = len(orders) / engine.seconds_until(engine.parked_query, len(orders), requests)
-    time.sleep(SETTLE)
-    return rate
+def measure_ezflow(postgres: Any, relay: Relay | None, runs: int) -> Figures:
+    with SmtpServer() as smtp, ezflow_on(postgres, relay.url if relay else str, smtp.url) as engine:
+        found = measure(engine, runs)
+        found[IDLE_APPROVAL] = measures.idle_approval(engine, smtp)
+        found[BULK_PARKS], found[BULK_RESUMES] = measures.rates(engine, "python", runs, batch=100)
+        if relay:
+            found[ROUND_TRIPS] = measures.approval_round_trips(engine, smtp, relay)
+        else:
+            time.sleep(_UNTIL_IDLE)
+            found[MEMORY] = measures.memory(engine)
+        return found
 
 
-def resume(engine: Engine, orders: list[str], batch: int = 1) -> float:
-    requests = engine.events(orders, batch)
-    return len(orders) / engine.seconds_until(engine.finished_query, len(orders), requests)
-
-
-def idle_resume(engine: Engine, count: int = 100) -> float:
-    """Milliseconds from just before an event is posted, to the call of the next Python step."""
-    orders = new_orders(count)
-    park(engine, "python", orders)
-    goal, posted = engine.count(engine.finished_query) + len(orders), {}
-    for order, request in zip(orders, engine.events(orders), strict=True):
-        time.sleep(SETTLE / 2)
-        posted[order] = time.time()
-        load.send([request], engine.ports)
-    engine.wait_for(engine.finished_query, goal)
-    return 1000 * statistics.median(engine.last_stamp(o) - at for o, at in posted.items())
-
-
-def timers_at_once(engine: Engine, runs: int, park_rate: float) -> float:
-    goal, due = engine.count(engine.finished_query) + runs, time.time() + 2 * runs / park_rate + 2
-    park(engine, "timer", new_orders(runs), due)
-    if time.time() > due:
-        raise SystemExit("The timers were due before all were set. Is the machine busy?")
-    time.sleep(due - time.time())
-    engine.wait_for(engine.finished_query, goal)
-    return time.time() - due
-
-
-def lone_timers(engine: EzFlow, count: int) -> list[float]:
-    """Milliseconds from each timer's due time to the start of the step after it."""
-    moments, due, jobs = random.Random(0), time.time() + 5, []
-    for _ in range(count):
-        due += moments.uniform(0.15, 0.35)
-        body = {
-            "input": {"order": "lone", "time": datetime.fromtimestamp(due).astimezone().isoformat()}
-        }
-        path = engine.start_path.format("lone")
-        jobs.append((engine.stack.request("POST", path, key=engine.key, data=body).json(), due))
-    time.sleep(due + SETTLE - time.time())
-    late = []
-    for job, due in jobs:
-        step = engine.stack.wait_for_job(job["id"], "COMPLETED", key=engine.key)["steps"][-1]
-        late.append(1000 * (datetime.fromisoformat(step["startedAt"]).timestamp() - due))
-    return late
-
-
-def rates(engine: Engine, workflow: str, runs: int, batch: int = 1) -> tuple[float, float]:
-    orders = new_orders(runs)
-    return park(engine, workflow, orders), resume(engine, orders, batch)
-
-
-def measure(engine: Engine, runs: int) -> dict[str, float]:
-    rates(engine, "python", 200)  # Warms the processes up.
-    found: dict[str, float] = {}
-    found["parks/s, Python steps"], found["resumes/s, Python steps"] = rates(engine, "python", runs)
-    if isinstance(engine, EzFlow):
-        found["parks/s, SET steps"], found["resumes/s, SET steps"] = rates(engine, "set", runs)
-        found["resumes/s, SET steps, 100 a call"] = rates(engine, "set", runs, batch=100)[1]
-    found["idle resume, median ms"] = idle_resume(engine)
-    found["timers due at once, s"] = timers_at_once(engine, runs, found["parks/s, Python steps"])
+def measure_all(rivals: Path, runs: int) -> dict[tuple[str, str], Figures]:
+    """Runs one round, and returns the figures for each setting and engine."""
+    # Restate keeps its own log on the local disk, so its figures stand in both tables.
+    with restate_on(rivals) as restate:
+        found = dict.fromkeys([(NEAR, "Restate"), (FAR, "Restate")], measure(restate, runs))
+    with PostgresServer(fsync=True) as postgres, Relay(postgres.port, delay=0.001) as far:
+        for setting, relay in ((NEAR, None), (FAR, far)):
+            if relay:
+                slow_down_commits(postgres)
+            found[setting, "EzFlow"] = measure_ezflow(postgres, relay, runs)
+            url = postgres.create_database()
+            with dbos_on(url, relay.url(url) if relay else url, rivals) as dbos:
+                found[setting, "DBOS"] = measure(dbos, runs)
     return found
+
+
+def slow_down_commits(postgres: Any) -> None:
+    """Makes each flush of the log take 1 ms longer. Commits share a flush, as on a real disk."""
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute("ALTER SYSTEM SET commit_delay = 1000")
+        connection.execute("ALTER SYSTEM SET commit_siblings = 0")
+        connection.execute("SELECT pg_reload_conf()")
+
+
+def print_table(setting: str, samples: dict[tuple[str, str, str], list[float]]) -> None:
+    def median(engine: str, name: str) -> float | None:
+        found = samples.get((setting, engine, name))
+        return statistics.median(found) if found else None
+
+    def cell(value: float | None) -> str:
+        return f"{'' if value is None else format(value, ',.0f' if value > 99 else '.3g'):>9}"
+
+    print(f"\n{setting:42}{'EzFlow':>9}{'Restate':>9}{'DBOS':>9}{'Ratio':>9}  Target")
+    for row in ROWS:
+        if (ours := median("EzFlow", row.measure)) is None:
+            continue
+        theirs = {name: median(name, row.theirs or row.measure) for name in ("Restate", "DBOS")}
+        ratio = ours / held_to if (held_to := theirs.get(row.rival)) else None
+        judged, bound = ratio or ours, float(row.target.split()[-1])
+        is_met = judged >= bound if "least" in row.target else judged <= bound
+        target = f"{row.target} of {row.rival}'s" if row.rival else row.target
+        cells = "".join(map(cell, (ours, *theirs.values(), ratio)))
+        print(f"{row.measure:42}{cells}  {target}{'' if is_met else ': missed'}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dbos", type=Path, help="a virtual environment with dbos-requirements.txt")
+    parser.add_argument("rivals", type=Path, help="the environment that `make bench` installs")
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    ours, theirs, late = defaultdict(list), defaultdict(list), []
-    with PostgresServer(fsync=True) as postgres:
-        for number in range(options.rounds):
-            print(f"Round {number + 1} of {options.rounds}", flush=True)
-            with ezflow_on(postgres) as ezflow:
-                for name, value in measure(ezflow, options.runs).items():
-                    ours[name].append(value)
-                late += lone_timers(ezflow, 34)
-            with dbos_on(postgres, options.dbos) as dbos:
-                for name, value in measure(dbos, options.runs).items():
-                    theirs[name].append(value)
-    print(f"\n{'Every run finished. Medians:':34}{'EzFlow':>8}{'DBOS':>8}{'ratio':>7}  target")
-    for name, rival, target in TARGETS:
-        a, b = statistics.median(ours[name]), statistics.median(theirs[rival])
-        print(f"{name:34}{a:8.4g}{b:8.4g}{a / b:7.2f}  {target}")
-    p99 = statistics.quantiles(late, n=100, method="inclusive")[-1]
-    print(f"{f'lone timer, p99 ms of {len(late)}':34}{p99:8.3g}{'':15}  < 50")
+    options, samples = parser.parse_args(), defaultdict(list)
+    for number in range(options.rounds):
+        print(f"Round {number + 1} of {options.rounds}", flush=True)
+        for key, figures in measure_all(options.rivals.absolute(), options.runs).items():
+            for name, value in figures.items():
+                samples[(*key, name)].append(value)
+    for setting in (NEAR, FAR):
+        print_table(setting, samples)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
+from urllib.parse import urlsplit
 
 CLIENTS = 8
 
@@ -23,6 +24,13 @@ def encode(posts: Sequence[Post], key: str) -> list[bytes]:
         + body
         for path, body in bodies
     ]
+
+
+def encode_link(url: str) -> bytes:
+    """Build the POST that a press of the button on a link's page sends."""
+    link = urlsplit(url)
+    target = f"{link.path}?{link.query}".removesuffix("?")
+    return f"POST {target} HTTP/1.1\r\nHost: {link.netloc}\r\nContent-Length: 0\r\n\r\n".encode()
 
 
 def send(requests: Sequence[bytes], ports: Sequence[int]) -> None:

@@ -6,13 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
-from typing import Any
 
 import psutil
 
 from benchmarks import load
-from benchmarks.compare import idle_resume, rates
 from benchmarks.engines import EzFlow, ezflow_on
+from benchmarks.measures import family, idle_resume, memory, rates
 from tests.support.processes import wait_until
 from tests.support.servers import PostgresServer
 
@@ -43,11 +42,6 @@ def fill(engine: EzFlow, waiting: int) -> float:
     engine.database.execute("VACUUM ANALYZE")
     engine.database.execute("CHECKPOINT")
     return added / (share * SEEDERS)
-
-
-def family(processes: Iterable[Any]) -> list[psutil.Process]:
-    parents = [psutil.Process(process.pid) for process in processes if process.running]
-    return [*parents, *(child for each in parents for child in each.children(recursive=True))]
 
 
 def idle_cpu(*groups: list[psutil.Process]) -> list[float]:
@@ -95,7 +89,7 @@ def measure(engine: EzFlow) -> dict[str, float]:
     ours = family(stack.processes.values())
     servers = family([stack.postgres.process, stack.redis.process])
     found["idle CPU, % of a core"], found["  and of both servers"] = idle_cpu(ours, servers)
-    found["memory (PSS), MB"] = sum(process.memory_full_info().pss for process in ours) / 1e6
+    found["memory (PSS), MB"] = memory(engine)
     with stack.redis.client() as redis:
         # The budget's window lists the calls of the last minute, and is gone after it.
         keys = [key for key in redis.scan_iter() if b"budget" not in key]

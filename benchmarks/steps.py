@@ -1,14 +1,14 @@
-"""The Python step of both engines' workflows."""
+"""The Python steps of the benchmarks' workflows."""
 
-import time
 from typing import Any
 
 import ezflow
+from benchmarks.marks import mark
 
 
 @ezflow.step
 def stamp(ctx: Any, order: str) -> float:
-    return time.time()
+    return mark("step", order)
 
 
 @ezflow.step

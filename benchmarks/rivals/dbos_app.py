@@ -13,6 +13,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from benchmarks.marks import mark
+
 DBOS(
     config={
         "name": "bench",
@@ -28,7 +30,7 @@ DBOS(
 
 @DBOS.step()
 async def stamp(order: str) -> float:
-    return time.time()
+    return mark("step", order)
 
 
 @DBOS.workflow()
@@ -39,8 +41,9 @@ async def python(input: dict[str, Any]) -> float:
 
 
 @DBOS.workflow()
-async def timer(input: dict[str, Any]) -> None:
+async def timer(input: dict[str, Any]) -> float:
     await DBOS.sleep_async(input["unixTime"] - time.time())
+    return await stamp(input["order"])
 
 
 async def call(request: Request) -> JSONResponse:

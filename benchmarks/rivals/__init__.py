@@ -1,0 +1,1 @@
+"""The engines that `make bench` holds EzFlow against."""
