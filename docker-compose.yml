@@ -11,7 +11,10 @@ x-ezflow: &ezflow
     EZFLOW_SECRET_KEY: ${EZFLOW_SECRET_KEY:?set it in .env, from `ezflow keygen`}
     EZFLOW_ENCRYPTION_KEYS: ${EZFLOW_ENCRYPTION_KEYS:?set it in .env, from `ezflow keygen`}
     EZFLOW_BASE_URL: ${EZFLOW_BASE_URL:?set it in .env, to the public address}
-    EMAIL_URL: ${EMAIL_URL:?set it in .env, to the SMTP server}
+    # Set this one or the next. EzFlow doesn't start with neither.
+    EMAIL_URL:
+    EZFLOW_EMAIL_BACKEND:
+    EZFLOW_EMAIL_BACKEND_OPTIONS:
     EZFLOW_MAIL_FROM:
     EZFLOW_MAIL_RATE:
     EZFLOW_DKIM_KEY:

@@ -14,6 +14,8 @@ from django.template.loader import get_template
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 
 from ezflow.conf import variables
+from waits.channels.email.django_backend import load_backend
+from waits.channels.email.transport import has_mail_server
 from workflows.engine.effects import module_exists
 from workflows.models import Job
 from workflows.queue.wakeups import EFFECTS, TURNS, celery_app
@@ -31,6 +33,9 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 _REQUIRED = {
     "EZFLOW_BASE_URL": "Give the public address of ezflow.urls: https://example.com/flows.",
     "EZFLOW_ENCRYPTION_KEYS": "`ezflow keygen` makes a key. Keep it out of the repository.",
+}
+_BACKENDS_THAT_SEND_NOTHING = {
+    f"django.core.mail.backends.{name}" for name in ("console", "dummy", "filebased", "locmem")
 }
 _MAX_SWEEP_INTERVAL = timedelta(seconds=2)
 
@@ -110,11 +115,32 @@ def _settings() -> Iterator[CheckMessage]:
     if waiting_calls is not None and not (type(waiting_calls) is int and waiting_calls >= 0):
         message = "EZFLOW_MAX_WAITING_CALLS must be a whole number, 0 or more."
         yield Error(message, "Give it as an int.", id="ezflow.E011")
-    if not (settings.EZFLOW_EMAIL_URL or settings.EZFLOW_MAILBOX):
+    if not (has_mail_server() or settings.EZFLOW_MAILBOX):
         yield Warning(
             "With no mail server, every approval or callback by mail will fail.",
             hint="Set EZFLOW_EMAIL_URL, as in smtp+tls://user:password@host:587.",
             id="ezflow.W002",
+        )
+
+
+@_check
+def _mail_backend() -> Iterator[CheckMessage]:
+    if not settings.EZFLOW_EMAIL_BACKEND:
+        return
+    try:
+        backend = load_backend()
+    except Exception as error:
+        yield Error(
+            f"EZFLOW_EMAIL_BACKEND can't be used: {error}",
+            hint="Install its package, and give it its settings or EZFLOW_EMAIL_BACKEND_OPTIONS.",
+            id="ezflow.E020",
+        )
+        return
+    if type(backend).__module__ in _BACKENDS_THAT_SEND_NOTHING:
+        yield Warning(
+            "EZFLOW_EMAIL_BACKEND sends nothing, and whoever reads what it keeps can approve.",
+            hint="Outside development, use a backend that sends mail and stores none.",
+            id="ezflow.W020",
         )
 
 

@@ -12,6 +12,8 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "DATABASE_URL": variables.database_url,
     "REDIS_URL": variables.redis_url,
     "EMAIL_URL": variables.email_url,
+    "EZFLOW_EMAIL_BACKEND": variables.class_path,
+    "EZFLOW_EMAIL_BACKEND_OPTIONS": variables.json_object,
     "EZFLOW_SECRET_KEY": variables.secret_key,
     "EZFLOW_ENCRYPTION_KEYS": variables.encryption_keys,
     "EZFLOW_BASE_URL": variables.base_url,
@@ -54,6 +56,8 @@ def parse(environ: Mapping[str, str], required: Iterable[str] = ()) -> dict[str,
     given = {name: text for name in PARSERS if (text := environ.get(name, "").strip())}
     if "DATABASE_URL" in given:
         required = (*required, *NEEDED_WITH_DATABASE_URL)
+    if "EZFLOW_EMAIL_BACKEND" in given:
+        required = [name for name in required if name != "EMAIL_URL"]
     errors = [f"{name} is not set. {HINTS[name]}" for name in required if name not in given]
     values = {}
     for name, text in given.items():
@@ -76,7 +80,7 @@ def read_settings(environ: Mapping[str, str]) -> dict[str, Any]:
         "SECRET_KEY": values.pop("EZFLOW_SECRET_KEY"),
         "DATABASES": {"default": _with_persistent_connections(values.pop("DATABASE_URL"))},
         "EZFLOW_EMAIL_URL": email_url,
-        "EZFLOW_MAILBOX": not email_url,
+        "EZFLOW_MAILBOX": not (email_url or "EZFLOW_EMAIL_BACKEND" in values),
         **_broker_settings(values.pop("REDIS_URL", "")),
         **public_address,
         **values,

@@ -33,11 +33,12 @@ def refuse_unimportable() -> None:
 def fill_in_settings() -> None:
     """Give each EZFLOW_* setting that the project doesn't name its default."""
     ours = {name: value for name, value in vars(base_settings).items() if name[:7] == "EZFLOW_"}
+    sends_mail = any(getattr(settings, f"EZFLOW_EMAIL_{way}", "") for way in ("URL", "BACKEND"))
     defaults = ours | {
         "EZFLOW_BASE_URL": "",
         "EZFLOW_CELERY_APP": "",
         "EZFLOW_MAIL_FROM": settings.DEFAULT_FROM_EMAIL,
-        "EZFLOW_MAILBOX": settings.DEBUG and not getattr(settings, "EZFLOW_EMAIL_URL", ""),
+        "EZFLOW_MAILBOX": settings.DEBUG and not sends_mail,
     }
     for name, default in defaults.items():
         value = getattr(settings, name, None)

@@ -6,6 +6,7 @@ quote a value that may be secret.
 
 import base64
 import ipaddress
+import json
 import re
 from email.headerregistry import HeaderRegistry
 from pathlib import Path
@@ -98,6 +99,23 @@ def email_url(text: str) -> str:
     if url.path.strip("/") or url.query or url.fragment:
         raise ValueError("must end at the port, as in smtp+tls://user:password@host:587")
     return text
+
+
+def class_path(text: str) -> str:
+    parts = text.split(".")
+    if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+        raise ValueError("must name a class, as in anymail.backends.postmark.EmailBackend")
+    return text
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        raise ValueError('must be a JSON object, as in {"server_token": "…"}')
+    return value
 
 
 def base_url(text: str) -> str:

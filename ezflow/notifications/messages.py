@@ -2,12 +2,11 @@
 
 from uuid import UUID
 
-from django.conf import settings
 from django.urls import NoReverseMatch, reverse
 
 from approvals.slack.client import client_for
 from approvals.slack.markup import as_mrkdwn, escape_data, rich_blocks
-from waits.channels.email.transport import send_own_mail
+from waits.channels.email.transport import has_mail_server, send_own_mail
 from waits.links.link_mail import render_mail
 from workflows.base_url import public_url
 from workflows.engine.effects import preparing
@@ -100,7 +99,7 @@ def _job_url(delivery: Delivery) -> str:
 
 def _job_that_keeps_mail(delivery: Delivery) -> UUID:
     """Choose the Job under which the local mailbox files the mail. Its own may be deleted."""
-    if settings.EZFLOW_EMAIL_URL or Job.objects.filter(id=delivery.job_id).exists():
+    if has_mail_server() or Job.objects.filter(id=delivery.job_id).exists():
         return delivery.job_id
     others = Job.objects.filter(workspace_id=delivery.workspace_id).order_by("-created_at")
     if newest := others.values_list("id", flat=True).first():

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 from uuid import UUID
 
-from django.conf import settings
-
+from waits.channels.email.transport import has_mail_server
 from workflows.definition.notifications import handlers
 from workflows.engine.effects import MAIL_SERVER, Destination
 from workflows.ids import derived_id
@@ -49,7 +48,7 @@ class Subscriber:
         if self.subscription is None:
             return None
         if self.subscription.channel == Subscription.Channel.EMAIL:
-            return MAIL_SERVER if settings.EZFLOW_EMAIL_URL else None
+            return MAIL_SERVER if has_mail_server() else None
         if self.subscription.channel == Subscription.Channel.SLACK:
             return Destination.connection(self, self.subscription.connection)
         # Not its host, or a subscriber that is down would pause the Jobs that call the same one.

@@ -66,6 +66,7 @@ def running_flows(directories: Sequence[Path]) -> Iterator["Flows"]:
     overrides = override_settings(
         EZFLOW_BASE_URL=settings.EZFLOW_BASE_URL or "https://ezflow.invalid",
         EZFLOW_DKIM_KEY="",
+        EZFLOW_EMAIL_BACKEND="",
         EZFLOW_EMAIL_URL="",
         EZFLOW_ENCRYPTION_KEYS=[
             *settings.EZFLOW_ENCRYPTION_KEYS,

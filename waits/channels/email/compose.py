@@ -21,6 +21,8 @@ from workflows.workspaces.look import Look
 
 _MAX_LINE_LENGTH = 998
 _BYTES_PER_BASE64_LINE = 57
+# Amazon SES puts in its own, which would break a signature that covered them.
+_REWRITTEN_BY_RELAYS = ("date", "message-id")
 # Refolding would turn a long Message-ID or URL into encoded words.
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
 
@@ -111,7 +113,8 @@ def _embed_logo(message: EmailMessage, mail: Mail) -> None:
 
 
 def with_dkim_signature(message: bytes, sender: str) -> bytes:
-    present = BytesHeaderParser().parsebytes(message).keys()
+    names = BytesHeaderParser().parsebytes(message).keys()
+    present = [name for name in names if name.lower() not in _REWRITTEN_BY_RELAYS]
     # Naming a header once more than it occurs keeps anyone from adding another.
     signed = [*present, "From", "To", "Subject", "Reply-To"]
     header: bytes = dkim.sign(
