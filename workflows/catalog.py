@@ -1,6 +1,7 @@
 """A workspace's workflows: saving versions, and switching them on and off."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,16 +11,18 @@ from django.db.models import F
 from workflows.db import clock
 from workflows.definition.checks import DefinitionError, Diagnostic, check_definition
 from workflows.definition.error_messages import suggestion
+from workflows.definition.graph import Definition
 from workflows.definition.values import Json, to_json
 from workflows.engine import refuse_if_clean_ups_need
 from workflows.errors import ConflictError, InvalidError
 from workflows.models import Job, Workflow, WorkflowVersion
-from workflows.models.catalog import latest_definition, user_workflows
+from workflows.models.catalog import DRAFT_PREFIX, latest_definition, user_workflows
 from workflows.parents import warnings_about_parents
 from workflows.queue.wakeups import DISABLED, notify
 from workflows.schedules import restart_triggers, sync_triggers
 from workflows.workspaces.change_log import log_change
 from workflows.workspaces.models import Workspace
+from workflows.workspaces.requirements import warnings_about_setup
 
 
 class Saved(NamedTuple):
@@ -30,6 +33,8 @@ class Saved(NamedTuple):
     warnings: list[Diagnostic]
     # The latest version before, which is `version` itself if nothing has changed.
     previous: WorkflowVersion | None = None
+    # Those of `warnings` that are about connections and people that the workspace lacks.
+    setup_warnings: Sequence[Diagnostic] = ()
 
 
 def save_workflow(
@@ -82,8 +87,9 @@ def save_workflow(
             )
             sync_triggers(workflow, definition)
             log_change(workspace.id, f"Saved {version} of workflow {workflow}.")
-    warnings = [*checked.warnings, *warnings_about_parents(workspace.id, definition)]
-    return Saved(workflow, version, created, warnings, previous)
+    unmet = warnings_about_setup(workspace.id, checked)
+    warnings = [*checked.warnings, *unmet, *warnings_about_parents(workspace.id, definition)]
+    return Saved(workflow, version, created, warnings, previous, unmet)
 
 
 def built_in_workflow(
@@ -104,6 +110,31 @@ def built_in_workflow(
             workflow.latest = workflow.versions.create(number=number, document=text, source=text)
             workflow.name = document["name"]
             workflow.save()
+    return workflow
+
+
+@transaction.atomic
+def draft_workflow(workspace: Workspace, definition: Definition, actor: str) -> Workflow:
+    """Stores an unsaved definition, and returns a workflow to start a test Job of it with.
+
+    That is a built-in workflow beside the real one, which stays as it is. Its `latest` is set
+    only in memory, so it has no triggers and no start page, and two authors don't mix their texts.
+    """
+    workflow, _ = Workflow.objects.select_for_update(no_key=True).get_or_create(
+        workspace=workspace, slug=f"{DRAFT_PREFIX}{definition.slug}"
+    )
+    workflow.name = f"{definition.name} (draft)"
+    workflow.save(update_fields=["name", "updated_at"])
+    document, version = to_json(definition.document), workflow.versions.order_by("number").last()
+    if version is None or version.document != document:
+        version = workflow.versions.create(
+            number=version.number + 1 if version else 1,
+            document=document,
+            source=document,
+            on_abort=definition.header.on_abort or "",
+            created_by=actor,
+        )
+    workflow.latest, workflow.has_inputs = version, definition.header.inputs is not None
     return workflow
 
 

@@ -7,7 +7,7 @@ from approvals.nodes.base import MAX_EXCLUDED, ApprovalNode, Escalation
 from approvals.nodes.form import detail_rows
 from approvals.nodes.wait_data import MailApprovalData, Notify
 from waits.nodes.link_wait import MAX_RECIPIENTS, LinkWaitNode
-from waits.nodes.people import PersonOrGroup, TextOrObject, people_directory
+from waits.nodes.people import PersonOrGroup, TextOrObject, people_directory, people_required
 from workflows.definition.fields import (
     Address,
     FreeText,
@@ -21,6 +21,7 @@ from workflows.definition.graph import Graph
 from workflows.definition.node import FieldDiagnostic, StepRun
 from workflows.definition.outcomes import Pause
 from workflows.definition.registry import register_node
+from workflows.definition.requirements import Requirement
 from workflows.definition.shapes import Shape
 from workflows.definition.values import Json
 
@@ -85,6 +86,11 @@ class WaitForApproval(ApprovalNode, LinkWaitNode):
         if self.notify == "none" and self.reminders:
             fix = 'Remove them, or write "notify: digest".'
             yield FieldDiagnostic("reminders", f'With "notify: none" they are never sent. {fix}')
+
+    def requirements(self) -> Iterator[tuple[str, Requirement]]:
+        yield from people_required("approvers", self.approvers, by_mail=True)
+        if self.escalate:
+            yield from people_required("escalate.to", self.escalate.to, by_mail=True)
 
     def check_attachments(self) -> Iterator[FieldDiagnostic]:
         if problem := why_not_savable(self.attachments):

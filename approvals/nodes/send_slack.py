@@ -41,6 +41,7 @@ class SendSlack(Node):
 
     outputs = ("ts",)
     only_tells = True
+    connection_kinds = (SLACK,)
 
     def run(self, run: StepRun) -> Call:
         run.directory.require_connection(self.connection, SLACK)

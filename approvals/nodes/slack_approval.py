@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -11,11 +11,13 @@ from approvals.slack.markup import as_text
 from waits.nodes.base import ANSWER_SPAN
 from waits.nodes.language import LanguageField, language_data
 from waits.nodes.link_wait import DELIVERY_RETRY
+from waits.nodes.people import people_required
 from workflows.definition.analysis.negative_outcomes import TIMED_OUT
 from workflows.definition.fields import ConnectionName, Integer, Key, Retry, Templated, is_literal
 from workflows.definition.node import Route, StepRun
 from workflows.definition.outcomes import Pause
 from workflows.definition.registry import register_node
+from workflows.definition.requirements import Requirement
 from workflows.definition.times import Duration, parse_duration
 from workflows.definition.values import Json
 
@@ -54,6 +56,13 @@ class SlackApproval(ApprovalNode):
     unknown, the workspace's."""
 
     outputs = tuple(_TIMED_OUT)
+    connection_kinds = (SLACK,)
+
+    def requirements(self) -> Iterator[tuple[str, Requirement]]:
+        yield from super().requirements()
+        yield from people_required("approvers", self.approvers, by_mail=False)
+        if self.escalate:
+            yield from people_required("escalate.to", self.escalate.to, by_mail=False)
 
     def time_allowed(self) -> Duration | None:
         return self._timeout if is_literal(self.timeout_minutes) else None

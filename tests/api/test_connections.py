@@ -46,7 +46,8 @@ def test_a_connection_is_saved_listed_and_deleted_without_showing_its_settings(a
     shown = {"name": "billing", "kind": "http", "rate": None, "webhookUrl": None}
     answers = [api.put("connections/billing", BILLING) for _ in range(2)]
     assert [(a.status_code, a.json()) for a in answers] == [(201, shown), (200, shown)]
-    assert api.get("connections/billing").json() == shown
+    unused = {"usedBy": {"workflows": [], "subscriptions": []}}
+    assert api.get("connections/billing").json() == shown | unused
     assert api.all("connections") == [shown]
     row = Connection.objects.get()
     assert b"sesame" not in bytes(row.sealed_settings)

@@ -12,4 +12,6 @@ def test_all_examples_apply_together_though_a_clean_up_comes_last(flows):
     call_command("apply", *paths, stdout=output)
 
     assert Workflow.objects.count() == len(paths)
-    assert "warning" not in output.getvalue()
+    # The workspace is new, so it lacks their connections and people.
+    warnings = [line for line in output.getvalue().splitlines() if "warning" in line]
+    assert [line for line in warnings if "would fail in a live Job" not in line] == []

@@ -17,4 +17,6 @@ def test_released_examples_save_unchanged(flows, folder):
     call_command("apply", *paths, stdout=output)
 
     assert Workflow.objects.count() == len(paths) > 0
-    assert "warning" not in output.getvalue()
+    # The workspace is new, so it lacks their connections and people.
+    warnings = [line for line in output.getvalue().splitlines() if "warning" in line]
+    assert [line for line in warnings if "would fail in a live Job" not in line] == []

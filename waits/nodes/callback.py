@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from waits.nodes.link_wait import Addresses, LinkWaitNode, require_mailable
-from waits.nodes.people import is_requester
+from waits.nodes.people import is_requester, people_required
 from waits.nodes.wait_data import CallbackCall, CallbackData
 from workflows.definition.fields import Locals, Templated
 from workflows.definition.graph import Graph
 from workflows.definition.node import FieldDiagnostic, Node, Route, StepRun
 from workflows.definition.outcomes import UNLABELLED, Pause
 from workflows.definition.registry import register_node
+from workflows.definition.requirements import NeedsConnection, Requirement
 from workflows.definition.values import to_json
 from workflows.errors import InvalidError
 from workflows.nodes.http import HttpRequest
@@ -55,6 +56,11 @@ class WaitForCallback(LinkWaitNode):
         elif not read and self.recipients is None:
             message = "It never uses `{{ resume.url }}`, so nobody will be able to answer."
             yield FieldDiagnostic("request", message, warning=True)
+
+    def requirements(self) -> Iterator[tuple[str, Requirement]]:
+        yield from people_required("recipients", self.recipients, by_mail=True)
+        if self.request and self.request.connection is not None:
+            yield "request.connection", NeedsConnection.named(self.request.connection, ("http",))
 
     def local_variables(self, run: StepRun) -> Mapping[str, Any]:
         return {"resume": {"url": f"{run.directory.base_url}/r/{_placeholder(run)}"}}

@@ -1,7 +1,8 @@
 """How a node names people, and what it does about the requester."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, Any, Protocol, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -14,8 +15,9 @@ from pydantic import (
 from pydantic_core import CoreSchema, core_schema
 
 from waits.recipients.person import People, Person
-from workflows.definition.fields import Holds, Schema, Templated, Text, checked_key_text
+from workflows.definition.fields import Holds, Schema, Templated, Text, checked_key_text, is_literal
 from workflows.definition.node import Directory, StepRun
+from workflows.definition.requirements import Requirement, Setup
 
 _Name = Annotated[
     Text, Field(min_length=1, max_length=150), AfterValidator(checked_key_text), Holds("value")
@@ -74,6 +76,31 @@ def register_people_directory(open_directory: Callable[[Directory], PeopleDirect
 
 def people_directory(run: StepRun) -> PeopleDirectory:
     return _open_directory(run.directory)
+
+
+@dataclass(frozen=True)
+class NeedsPeople:
+    """An address, a group or a user that a step will ask."""
+
+    name: str | PersonOrGroup
+    by_mail: bool
+
+    def check(self, setup: Setup) -> None:
+        # These two calls read only the workspace and the mode, and so need no Job.
+        directory = _open_directory(cast(Directory, setup))
+        people = directory.to_ask([self.name])
+        if self.by_mail:
+            directory.require_mailable(people)
+
+
+def people_required(
+    field: str, names: Sequence[str | PersonOrGroup] | None, *, by_mail: bool
+) -> Iterator[tuple[str, Requirement]]:
+    """Yield a requirement for each of a field's people whom no template gives."""
+    for name in names if isinstance(names, list) else ():
+        parts = (name.group, name.user) if isinstance(name, PersonOrGroup) else (name,)
+        if all(map(is_literal, parts)):
+            yield field, NeedsPeople(name, by_mail)
 
 
 def is_requester(run: StepRun, address: str) -> bool:

@@ -62,6 +62,7 @@ class SendEmail(MessageNode):
     or if it is unknown, the workspace's."""
 
     communication_type = "email"
+    connection_kinds = KINDS
 
     def check(self, graph: Graph) -> Iterator[FieldDiagnostic]:
         if self.text is None and self.html is None:

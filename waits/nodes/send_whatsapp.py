@@ -104,6 +104,7 @@ class SendWhatsApp(MessageNode):
     """By default 5 attempts, and what surely was not sent is tried for 24 hours."""
 
     communication_type = WHATSAPP
+    connection_kinds = (WHATSAPP,)
 
     def check(self, graph: Graph) -> Iterator[FieldDiagnostic]:
         if (self.text is None) == (self.template is None):

@@ -9,6 +9,7 @@ from workflows.api.base import ApiView
 from workflows.api.fields import Fields
 from workflows.api.openapi import Operation
 from workflows.api.pagination import Page, PageQuery, page_of
+from workflows.version_use import subscriptions_using, versions_using
 from workflows.workspaces import connections, models
 from workflows.workspaces.connection_rates import Rate
 
@@ -32,6 +33,37 @@ class Connection(TypedDict):
     webhookUrl: str | None
 
 
+class VersionUsingConnection(TypedDict):
+    workflow: str
+    version: int
+    nodes: list[str]
+    jobs: int
+    certain: bool
+
+
+class ConnectionUsers(TypedDict):
+    workflows: list[VersionUsingConnection]
+    subscriptions: list[str]
+
+
+class ConnectionWithUsers(Connection):
+    usedBy: ConnectionUsers
+
+
+def _users(row: models.Connection) -> ConnectionUsers:
+    versions = [
+        VersionUsingConnection(
+            workflow=use.workflow,
+            version=use.version,
+            nodes=use.nodes,
+            jobs=use.jobs,
+            certain=use.is_certain,
+        )
+        for use in versions_using(row)
+    ]
+    return ConnectionUsers(workflows=versions, subscriptions=subscriptions_using(row))
+
+
 def _show(row: models.Connection) -> Connection:
     url = connections.webhook_url(row)
     return Connection(name=row.name, kind=row.kind, rate=row.rate, webhookUrl=url)
@@ -45,10 +77,11 @@ class ConnectionsView(ApiView):
 
 
 class ConnectionView(ApiView):
-    @Operation("getConnection", "Show a connection", {200: Connection})
+    @Operation("getConnection", "Show a connection", {200: ConnectionWithUsers})
     def get(self, request: Request, name: str) -> Response:
-        """Its settings are never shown."""
-        return Response(_show(connections.get_connection(self.workspace.id, self.mode, name)))
+        """Its settings are never shown. `usedBy` lists what would fail if it were deleted."""
+        row = connections.get_connection(self.workspace.id, self.mode, name)
+        return Response(ConnectionWithUsers(**_show(row), usedBy=_users(row)))
 
     @Operation(
         "saveConnection", "Save a connection", {200: Connection, 201: Connection}, NewConnection

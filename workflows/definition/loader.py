@@ -118,7 +118,7 @@ class _Builder:
             build = self._mapping if event.kind == "mapping" else self._list
             value = build(_Place(event.offset), depth + 1)
         else:
-            value = _Value(_scalar(event), _Place(event.offset, text=event.text))
+            value = _Value(scalar_value(event), _Place(event.offset, text=event.text))
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - size_before
         return value
@@ -205,7 +205,7 @@ def _check_depth(event: Event, depth: int) -> None:
         )
 
 
-def _scalar(event: Event) -> Json:
+def scalar_value(event: Event) -> Json:
     text = event.text
     if event.kind == "quoted":
         return _storable_text(event)

@@ -15,6 +15,7 @@ from workflows.definition.fields import Identifier, ListOf, Schema, Text
 from workflows.definition.files import FileValue
 from workflows.definition.outcomes import UNLABELLED, Outcome
 from workflows.definition.requester import Requester
+from workflows.definition.requirements import NeedsConnection, Requirement
 from workflows.definition.shapes import Shape
 from workflows.definition.slots import Compilation, Slot, with_places
 from workflows.definition.storage import Entry, StorageKey
@@ -161,6 +162,8 @@ class Node(Schema):
     awaits_answer: ClassVar[bool] = False
     # Exactly one of its direct successors runs to an end.
     races: ClassVar[bool] = False
+    # The kinds of connection that its field `connection` may name, if it has that field.
+    connection_kinds: ClassVar[tuple[str, ...]] = ()
     # Fields that place the node in its workflow, and are no input to its step.
     structural: ClassVar[frozenset[str]] = frozenset(
         {"id", "type", "join", "description", "secret"}
@@ -226,6 +229,11 @@ class Node(Schema):
     def check_in(self, workspace: str | None) -> Iterator[FieldDiagnostic]:
         """Check what depends on the workspace, whose slug is not always known."""
         return iter(())
+
+    def requirements(self) -> Iterator[tuple[str, Requirement]]:
+        """Yield what its workspace must have for it to run, each with the field that names it."""
+        if self.connection_kinds and (name := getattr(self, "connection", None)) is not None:
+            yield "connection", NeedsConnection.named(name, self.connection_kinds)
 
     def handed_over(self, graph: Graph) -> Mapping[Edge, Edge]:
         """Map each of its edges that counts as another node's to the edge that it becomes."""

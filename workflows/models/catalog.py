@@ -18,6 +18,8 @@ from workflows.workspaces.models import Workspace
 
 # It begins the slugs of the workflows that come with EzFlow. No definition's slug can begin so.
 BUILT_IN_PREFIX = "_"
+# It begins the slug of the built-in workflow that holds a workflow's unsaved texts for test runs.
+DRAFT_PREFIX = f"{BUILT_IN_PREFIX}draft-"
 ASK_NAME = gettext("Direct request")
 
 
@@ -67,6 +69,10 @@ class Workflow(QuickModel):
     @property
     def is_built_in(self) -> bool:
         return self.slug.startswith(BUILT_IN_PREFIX)
+
+    @property
+    def is_draft(self) -> bool:
+        return self.slug.startswith(DRAFT_PREFIX)
 
 
 def user_workflows(workspace: Workspace) -> QuerySet[Workflow]:

@@ -215,6 +215,7 @@ class Http(HttpRequest, Node):
     """Calls a URL. An answer outside 2xx fails the step."""
 
     outputs = ("status", "headers", "body")
+    connection_kinds = ("http",)
 
     def check(self, graph: Graph) -> Iterator[FieldDiagnostic]:
         return self.errors()

@@ -1,7 +1,10 @@
+from collections.abc import Iterator
+
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
 from django.utils.crypto import salted_hmac
 from django.views.decorators.debug import sensitive_variables
 
@@ -12,6 +15,7 @@ from ezflow.console.shell import Visit
 from ezflow.templatetags.ezflow_console import exact
 from workflows.definition.values import to_json
 from workflows.errors import ConflictError, EzFlowError, NotFoundError
+from workflows.version_use import subscriptions_using, versions_using
 from workflows.workspaces.connection_kinds import connection_kinds
 from workflows.workspaces.connections import (
     delete_connection,
@@ -109,6 +113,16 @@ def _save(visit: Visit, kind: str, old: Connection | None, form: ConnectionForm)
     return redirect(visit.url("connections"))
 
 
+def _users(connection: Connection) -> Iterator[str]:
+    """Name what uses a connection. With counts of Jobs, a busy one could never be confirmed."""
+    for use in versions_using(connection):
+        notes = [f"version {use.version}", f"node{pluralize(use.nodes)} {', '.join(use.nodes)}"]
+        notes += ["with Jobs that may yet run"] if use.jobs else []
+        notes += [] if use.is_certain else ["if its template names it"]
+        yield f"workflow {use.workflow} ({', '.join(notes)})"
+    yield from (f"subscription {name}" for name in subscriptions_using(connection))
+
+
 def delete(visit: Visit, mode: str, name: str) -> HttpResponse:
     connection = get_connection(visit.workspace.id, mode, name)
 
@@ -121,7 +135,12 @@ def delete(visit: Visit, mode: str, name: str) -> HttpResponse:
         title=f"Delete {name}?",
         consequence="Steps that use it will fail, in unfinished Jobs too. Its secrets are erased, "
         "and its webhook URL, if it has one, stops working for good.",
-        facts={"Kind": connection.kind, "Mode": mode, "Last saved": exact(connection.updated_at)},
+        facts={
+            "Kind": connection.kind,
+            "Mode": mode,
+            "Last saved": exact(connection.updated_at),
+            "Used by": "; ".join(_users(connection)) or "No workflow or subscription",
+        },
         button="Delete connection",
         back=visit.url("connections"),
         act=erase,

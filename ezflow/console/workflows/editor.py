@@ -28,6 +28,7 @@ from workflows.engine import get_workflow
 from workflows.errors import ConflictError, EzFlowError
 from workflows.models import Workflow
 from workflows.models.catalog import latest_definition
+from workflows.workspaces.requirements import warnings_about_setup
 
 
 class Verdict(NamedTuple):
@@ -131,7 +132,8 @@ def _examine(visit: Visit, source: str, slug: str | None) -> Verdict:
         for field, message in _clashes(visit, checked.definition, slug).items()
         if message
     ]
-    return Verdict(errors, checked.warnings, describe_graph(checked.definition))
+    warnings = [*checked.warnings, *warnings_about_setup(visit.workspace.id, checked)]
+    return Verdict(errors, warnings, describe_graph(checked.definition))
 
 
 def _clashes(visit: Visit, definition: Definition, slug: str | None) -> dict[str, str | None]:

@@ -40,6 +40,7 @@ def _save(
     saves: list[SavedWorkflow] = []
     lines = []
     for file, result in zip(files, results, strict=True):
+        file.warnings += result.setup_warnings
         # Only now, since a parent that is among the files is saved after its child.
         file.warnings += warnings_about_parents(owner.id, result.version.definition)
         file.warnings += changes.warnings_about_replacing(result)

@@ -1,6 +1,7 @@
 """The checks on saving a definition. All errors are reported at once."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,7 @@ from workflows.definition.checks.diagnostics import (
     DefinitionError,
     Diagnostic,
     Diagnostics,
+    Place,
     TooManyErrorsError,
 )
 from workflows.definition.checks.draft import Draft, entries, read_draft
@@ -42,6 +44,12 @@ __all__ = ["CheckedDefinition", "DefinitionError", "Diagnostic", "check_definiti
 class CheckedDefinition:
     definition: Definition
     warnings: list[Diagnostic]
+    _places: Mapping[str, Place]
+    _diagnostics: Diagnostics
+
+    def diagnostic_at(self, node_id: str, field: str, message: str) -> Diagnostic:
+        """Make a diagnostic about a node's field, such as `escalate.to`, with its line."""
+        return self._diagnostics.locate(self._places[node_id].at(*field.split(".")), message)
 
 
 def check_definition(
@@ -58,7 +66,8 @@ def check_definition(
         if draft := read_draft(data, diagnostics):
             _check(draft, diagnostics, workspace, find and cache(find))
             if not diagnostics.errors:
-                return CheckedDefinition(draft.definition, diagnostics.warnings)
+                warnings = diagnostics.warnings
+                return CheckedDefinition(draft.definition, warnings, draft.places, diagnostics)
     raise DefinitionError(diagnostics.errors)
 
 

@@ -74,12 +74,12 @@ class Diagnostics:
                 Diagnostic(None, None, f"Only the first {MAX_ERRORS} faults are shown.")
             )
             raise TooManyErrorsError
-        if (error := self._locate(place, message)) not in self.errors:
+        if (error := self.locate(place, message)) not in self.errors:
             self.errors.append(error)
 
     def add_warning(self, place: Place, message: str) -> None:
-        self.warnings.append(self._locate(place, message))
+        self.warnings.append(self.locate(place, message))
 
-    def _locate(self, place: Place, message: str) -> Diagnostic:
+    def locate(self, place: Place, message: str) -> Diagnostic:
         line, column = self._position(place.path) or (None, None)
         return Diagnostic(place.node, field_name(place.field) or None, message, line, column)
