@@ -23,6 +23,8 @@ class EzFlowConfig(AppConfig):
         from ezflow.operations.database import apply_limits
 
         connection_created.connect(apply_limits)
+        import_module("ezflow.accounts.checks")
+        import_module("ezflow.accounts.password_reset")
         import_module("ezflow.conf.checks")
         import_module("ezflow.notifications.deliveries")
         import_module("ezflow.notifications.send_effect")

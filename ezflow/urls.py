@@ -2,7 +2,7 @@
 
 from django.urls import URLPattern, URLResolver, include, path, re_path
 
-from ezflow.accounts import membership
+from ezflow.accounts import invitation_pages, membership
 from ezflow.approvals_api import ApprovalsView, DecideView
 from ezflow.operations import health
 from ezflow.operations.api import ErasuresView
@@ -17,6 +17,8 @@ urlpatterns: list[URLPattern | URLResolver] = [
     re_path(r"^metrics/?\Z", metrics, name="ezflow-metrics"),
     path("membership/", membership.memberships, name="ezflow-membership"),
     path("membership/<token>/", membership.confirm, name="ezflow-membership-confirm"),
+    path("invitations/<uuid:id>/", invitation_pages.invitation_page, name="ezflow-invitation"),
+    path("invitations/<token>/", invitation_pages.open_link, name="ezflow-invitation-link"),
     route("approvals", ApprovalsView, "approvals"),
     route("approvals/{id}/decide", DecideView, "approval-decide"),
     route("erasures", ErasuresView, "erasures"),

@@ -1,1 +1,1 @@
-"""Logging in, sessions, and tying accounts to members."""
+"""Logging in, invitations, password reset, single sign-on, and tying accounts to members."""

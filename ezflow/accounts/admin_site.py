@@ -4,12 +4,12 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.admin.forms import AdminAuthenticationForm
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.shortcuts import redirect
 
+from ezflow.accounts.login import LoginForm, ways_to_log_in
 from waits.web.acts_once import acts_once
 from workflows.workspaces.access import may_administer, workspaces_of
 from workflows.workspaces.actors import Route, acting_as
@@ -20,12 +20,7 @@ def _is_member(user: Any) -> bool:
     return workspaces_of(user, Role.values).exists()
 
 
-class MemberLoginForm(AdminAuthenticationForm):
-    error_messages = {
-        **AdminAuthenticationForm.error_messages,
-        "invalid_login": "That %(username)s and password don't match an account.",
-    }
-
+class MemberLoginForm(LoginForm):
     def confirm_login_allowed(self, user: AbstractBaseUser) -> None:
         if not (may_administer(user) or _is_member(user)):
             raise ValidationError("These pages are for a workspace's members.")
@@ -60,7 +55,7 @@ class MemberSite(admin.AdminSite):
             and _is_member(request.user)
         ):
             return redirect("ezflow-inbox")
-        return super().login(request, extra_context)
+        return super().login(request, (extra_context or {}) | ways_to_log_in(request))
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
         """Redirect to the console. With `?all`, show Django's index, which lists the accounts."""

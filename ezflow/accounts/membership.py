@@ -4,6 +4,7 @@ The proof is a mailed link that works only for the account that asked for it. So
 signed up under another person's address gains nothing, even if that person opens the link.
 """
 
+import shlex
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
@@ -15,16 +16,14 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from ezflow.accounts.mail import MailError, send_account_mail
 from waits.channels.email.compose import Mail
-from waits.channels.email.transport import send_own_mail
 from waits.web.pages import render_page
 from waits.web.signed_in import signed_in_page
 from workflows.base_url import public_url
 from workflows.db import clock
-from workflows.engine.effects import EffectError
 from workflows.errors import ConflictError, EzFlowError, NotFoundError
 from workflows.ids import new_id
-from workflows.models.pauses import why_all_paused
 from workflows.translation import gettext, join
 from workflows.workspaces.actors import Route, acting_as
 from workflows.workspaces.change_log import log_change
@@ -40,13 +39,21 @@ _View = Callable[..., HttpResponse]
 
 def how_to_get_an_account(member: Member) -> str:
     """Tell the operator why a member is tied to no account, and what to do about it."""
-    command = f"`ezflow workspace add-member {member.workspace} {member} --user LOGIN`"
+    address = shlex.quote(member.email)
+    command = f"`ezflow workspace add-member {member.workspace} {address} --user LOGIN`"
     if find_account(member.email) is None:
         return f"They get mail, but can't sign in until you make an account and run {command}."
     return (
         "An account claims this address, but is not staff, so it is not tied to the member yet. "
         f"They can confirm the address at {public_url('/membership/')}, or you can run {command}."
     )
+
+
+def how_to_log_in_first() -> str:
+    """Tell the operator of a standalone installation how a member with no password gets in."""
+    if settings.EZFLOW_PASSWORD_LOGIN:
+        return f"They have no password yet, and choose one at {public_url('/password/reset/')}."
+    return f"They log in with single sign-on, at {public_url('/login/')}."
 
 
 def _membership_page(view: _View) -> _View:
@@ -117,26 +124,18 @@ def _was_just_mailed(member: Member) -> bool:
 
 
 def _mail_link(member: Member, user: Any) -> None:
-    advice = gettext("Ask the installation's operator to tie your account with `--user`.")
-    # The development mailbox holds only the mail of Jobs.
-    if not settings.EZFLOW_EMAIL_URL:
-        raise ConflictError(
-            "no_mail_server", join([gettext("This service has no mail server."), advice])
-        )
-    not_sent = ConflictError(
-        "mail_not_sent", join([gettext("The mail could not be sent. Try again later."), advice])
-    )
-    if why_all_paused():
-        raise not_sent
     link = public_url(f"/membership/{_signer(user).sign(str(member.id))}/")
     look = Look.of(member.workspace)
     subject = look.translate(gettext("Confirm your address"))
     text = look.render("ezflow/membership.txt", {"member": member, "link": link})
-    mail_id = new_id()
+    advice = gettext("Ask the installation's operator to tie your account with `--user`.")
     try:
-        send_own_mail(Mail(member.email, subject, text, "", mail_id.hex, look=look), mail_id)
-    except EffectError:
-        raise not_sent from None
+        send_account_mail(Mail(member.email, subject, text, "", new_id().hex, look=look))
+    except MailError as error:
+        cause = gettext("The mail could not be sent. Try again later.")
+        if error.code == "no_mail_server":
+            cause = gettext("This service has no mail server.")
+        raise ConflictError(error.code, join([cause, advice])) from None
     log_change(member.workspace_id, _log_entry(member))
 
 

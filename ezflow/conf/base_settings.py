@@ -28,6 +28,8 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "ezflow.server.error_pages.explain_wrong_method",
+    "ezflow.accounts.login.ClosePasswordRoutes",
     "ezflow.accounts.login_throttle.LoginThrottle",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -56,6 +58,11 @@ TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
 
 SESSION_ENGINE = "ezflow.accounts.sessions"
+AUTHENTICATION_BACKENDS = [
+    "ezflow.accounts.backends.PasswordBackend",
+    "ezflow.accounts.backends.SingleSignOnBackend",
+]
+CSRF_FAILURE_VIEW = "ezflow.server.error_pages.csrf_failure"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "login"
@@ -107,7 +114,7 @@ CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float] = {"polling_interval": 0.01}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_TASK_DEFAULT_QUEUE = TURNS_QUEUE
-CELERY_TASK_ROUTES = ezflow.TASK_ROUTES
+CELERY_TASK_ROUTES = ezflow.TASK_ROUTES | {"ezflow.password_resets": {"queue": EFFECTS_QUEUE}}
 CELERY_TASK_IGNORE_RESULT = True
 # The sweep makes up for a lost message, so no publisher waits for the broker.
 CELERY_TASK_PUBLISH_RETRY = False
@@ -149,5 +156,9 @@ EZFLOW_MAIL_RATE = ""
 EZFLOW_MAX_WAITING_CALLS: int | None = None
 EZFLOW_METRICS_TOKEN = ""
 EZFLOW_NUDGE = True
+EZFLOW_OIDC_CLIENT_ID = ""
+EZFLOW_OIDC_CLIENT_SECRET = ""
+EZFLOW_OIDC_ISSUER = ""
+EZFLOW_PASSWORD_LOGIN = True
 EZFLOW_REDIS_URL = ""
 EZFLOW_STEP_MODULES: list[str] = []

@@ -29,8 +29,13 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "EZFLOW_KEEP_EVENTS_DAYS": variables.small_number,
     "EZFLOW_METRICS_TOKEN": variables.metrics_token,
     "EZFLOW_LOG_FORMAT": variables.log_format,
+    "EZFLOW_OIDC_ISSUER": variables.oidc_issuer,
+    "EZFLOW_OIDC_CLIENT_ID": str,
+    "EZFLOW_OIDC_CLIENT_SECRET": str,
+    "EZFLOW_PASSWORD_LOGIN": variables.boolean,
 }
 
+OIDC = ("EZFLOW_OIDC_ISSUER", "EZFLOW_OIDC_CLIENT_ID", "EZFLOW_OIDC_CLIENT_SECRET")
 HINTS = {
     "DATABASE_URL": "Set it to postgres://user:password@host/ezflow, or use `ezflow serve`",
     "REDIS_URL": "Set it to redis://host:6379/0, or use `ezflow serve`",
@@ -38,6 +43,7 @@ HINTS = {
     "EZFLOW_SECRET_KEY": "`ezflow keygen` makes one",
     "EZFLOW_ENCRYPTION_KEYS": "`ezflow keygen` makes one",
     "EZFLOW_BASE_URL": "Set it to the public address, such as https://ezflow.example.com",
+    **dict.fromkeys(OIDC, "Single sign-on needs it, and so does EZFLOW_PASSWORD_LOGIN=false"),
 }
 KEYS = ("EZFLOW_SECRET_KEY", "EZFLOW_ENCRYPTION_KEYS")
 NEEDED_WITH_DATABASE_URL = (*KEYS, "EZFLOW_BASE_URL", "EMAIL_URL")
@@ -58,6 +64,8 @@ def parse(environ: Mapping[str, str], required: Iterable[str] = ()) -> dict[str,
         required = (*required, *NEEDED_WITH_DATABASE_URL)
     if "EZFLOW_EMAIL_BACKEND" in given:
         required = [name for name in required if name != "EMAIL_URL"]
+    if given.keys() & {*OIDC} or given.get("EZFLOW_PASSWORD_LOGIN", "").lower() == "false":
+        required = (*required, *OIDC)
     errors = [f"{name} is not set. {HINTS[name]}" for name in required if name not in given]
     values = {}
     for name, text in given.items():

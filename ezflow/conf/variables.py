@@ -125,6 +125,20 @@ def base_url(text: str) -> str:
     return url.geturl().rstrip("/")
 
 
+def oidc_issuer(text: str) -> str:
+    is_local = re.match(r"http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)", text)
+    _url(text, "http" if is_local else "https")
+    if {*text} & {*"?#@"} or "/.well-known/" in text or len(text) > 255:
+        raise ValueError("must be the provider's issuer alone, as in https://accounts.google.com")
+    return text
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError("must be true or false")
+    return text.lower() == "true"
+
+
 def secret_key(text: str) -> str:
     if len(text) < MIN_SECRET_KEY_LENGTH:
         raise ValueError(

@@ -15,6 +15,7 @@ from django.utils import translation
 from django.views.decorators.http import require_http_methods
 
 from waits.web.acts_once import acts_once
+from waits.web.kept_forms import keeps_what_was_typed
 from workflows.errors import EzFlowError, ForbiddenError, NotFoundError
 from workflows.models.pauses import why_all_paused
 from workflows.workspaces.access import ADMIN_ROLES, workspaces_of
@@ -112,7 +113,7 @@ def mount(site: AdminSite, pages: Mapping[Section, Collection[Page]]) -> list[UR
         *(
             path(
                 f"<slug:workspace>/{page.route}",
-                site.admin_view(acts_once(guarded(page, section))),
+                keeps_what_was_typed(site.admin_view(acts_once(guarded(page, section)))),
                 name=f"ezflow-{page.name}",
             )
             for section, members in pages.items()

@@ -18,6 +18,7 @@ from django.db.models import QuerySet
 from approvals.models import ArchivedDecision, ArchivedJob
 from approvals.records.archive import erase_person
 from approvals.records.decision_record import approvals_among
+from ezflow.accounts.cleanup import erase_invitation
 from ezflow.operations.address_search import Search, clean_contact, contact_digests, job_tables
 from ezflow.operations.deletion import erase_events
 from ezflow.operations.needed_events import NeededEvents
@@ -121,6 +122,8 @@ class Erasure:
         where = (self._workspace, self._mode, Search(self.address).is_in)
         self.erased.groups += erase_from_groups(*where, dry_run=self._dry_run)
         self.erased.delegations += erase_delegations(*where, dry_run=self._dry_run)
+        if not self._dry_run:
+            erase_invitation(self._workspace, self._mode, self.address)
 
     def _erase_jobs(self, after: UUID) -> _Cursor:
         ids = _next_ids(Job.objects.filter(**self._scope, id__gt=after))

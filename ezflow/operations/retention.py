@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
 from approvals.models import ArchivedDecision, ArchivedJob
-from ezflow.models import LoginAttempt
+from ezflow.accounts import cleanup
 from ezflow.notifications.deliveries import expired_deliveries
 from ezflow.operations.deletion import delete_events, oldest_kept_event
 from ezflow.operations.needed_events import NeededEvents
@@ -68,7 +68,7 @@ class _Pruning:
     def small_tables(self) -> bool:
         old_actions = BulkAction.objects.filter(finished_at__lt=_oldest_kept_job())
         expired: dict[str, QuerySet[Any]] = {
-            "login attempts": LoginAttempt.expired(),
+            **cleanup.expired_rows(),
             "form submissions": FormSubmission.expired(),
             "deliveries": expired_deliveries(),
             "idempotency keys": UsedIdempotencyKey.objects.filter(erased_at__lt=_oldest_kept_job()),

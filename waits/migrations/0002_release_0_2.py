@@ -448,4 +448,14 @@ class Migration(migrations.Migration):
             name="unconfirmed",
             field=models.BooleanField(db_default=False, default=False),
         ),
+        migrations.AlterField(
+            model_name="mailboxmessage",
+            name="job",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="+",
+                to="ezflow_workflows.job",
+            ),
+        ),
     ]

@@ -16,7 +16,8 @@ ATTACHMENT_HEADER = "X-EzFlow-Attachments"
 class MailboxMessage(models.Model):
     """A mail that an embedded installation kept instead of sending."""
 
-    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
+    # Null for mail about an account, such as an invitation.
+    job = models.ForeignKey(Job, models.CASCADE, null=True, related_name="+")
     address = models.EmailField()
     received_at = models.DateTimeField()
     # The message as it would have gone over the wire.
@@ -29,7 +30,8 @@ class MailboxMessage(models.Model):
 
     def attachments(self) -> list[File]:
         ids = str(self.mime.get(ATTACHMENT_HEADER, "")).split()
-        return FileStore(self.job.workspace_id, self.job.mode).resolve(ids) if ids else []
+        job = self.job if ids else None
+        return FileStore(job.workspace_id, job.mode).resolve(ids) if job else []
 
     def body(self, subtype: str) -> str:
         """Return its "plain" or its "html" part, or "" if it has none."""

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Mapping
 from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
@@ -40,6 +41,26 @@ def render_page(
         headers["Referrer-Policy"] = "same-origin"
     html = look.render(template, context | {"styles": styles}, request)
     return HttpResponse(html, status=status, headers=headers)
+
+
+def render_notice(
+    request: HttpRequest,
+    title: str,
+    text: str,
+    status: int,
+    links: Mapping[str, str],
+    look: Look | None = None,
+) -> HttpResponse:
+    """Render a page that says one thing, and has `links` by their labels. It uses no session."""
+    context = {"title": title, "text": text, "links": links.items()}
+    return render_page(
+        "ezflow/notice.html", context | {"look": look or Look.plain(request)}, status
+    )
+
+
+def is_browser(request: HttpRequest) -> bool:
+    """Tell whether a person will see the response as a page."""
+    return "text/html" in request.headers.get("Accept", "")
 
 
 def look_of_request(request: HttpRequest) -> Look:

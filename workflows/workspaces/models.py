@@ -1,4 +1,5 @@
 import secrets
+import uuid
 
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -175,3 +176,44 @@ class Change(models.Model):
 
     def __str__(self) -> str:
         return self.description
+
+
+class Invitation(models.Model):
+    """An offer of membership. It gives no right at all until it is accepted."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="invitations")
+    email = models.EmailField()
+    role = models.CharField(max_length=8, choices=Role)
+    # Null if the installation's operator sent it from the command line.
+    sender = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+"
+    )
+    # The SHA-256 of its link's token.
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+    accepted_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["workspace", "email"], name="ezflow_invitation_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.email
+
+
+class Identity(models.Model):
+    """Who an account is to a single sign-on provider."""
+
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="ezflow_identities"
+    )
+    issuer = models.CharField(max_length=255)
+    subject = models.CharField(max_length=255)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], name="ezflow_subject_once"),
+            models.UniqueConstraint(fields=["issuer", "user"], name="ezflow_identity_once"),
+        ]

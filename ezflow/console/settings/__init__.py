@@ -3,6 +3,7 @@
 from ezflow.console.settings import (
     connections,
     domains,
+    invitations,
     keys,
     look,
     members,
@@ -20,6 +21,7 @@ PAGES = [
     Page("settings/members/add/", members.add, "member-add", *_CHANGE),
     Page("settings/members/<int:number>/role/", members.change_role, "member-role", *_CHANGE),
     Page("settings/members/<int:number>/remove/", members.remove, "member-remove", *_CHANGE),
+    *invitations.PAGES,
     Page("settings/groups/", people.groups, "groups"),
     Page("settings/groups/new/", people.create_group, "group-new", *_CHANGE),
     Page("settings/groups/<int:number>/", people.edit_group, "group", *_CHANGE),

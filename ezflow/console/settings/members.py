@@ -6,7 +6,8 @@ from django.db import transaction
 from django.http import HttpResponse
 from django.urls import reverse
 
-from ezflow.accounts.membership import how_to_get_an_account
+from ezflow.accounts.invitations import with_statuses
+from ezflow.accounts.membership import how_to_get_an_account, how_to_log_in_first
 from ezflow.console.confirming import confirm
 from ezflow.console.settings.pages import get_row, render_tab, require_superuser
 from ezflow.console.shell import Visit
@@ -14,7 +15,9 @@ from workflows.errors import ConflictError
 from workflows.workspaces.access import workspaces_of
 from workflows.workspaces.members import (
     add_member,
+    can_sign_in,
     clean_address,
+    is_host_project,
     keeping_an_owner,
     remove_member,
     set_role,
@@ -38,7 +41,16 @@ class MemberForm(RoleForm):
 
 def members(visit: Visit) -> HttpResponse:
     rows = visit.workspace.members.select_related("user").order_by("email")
-    return render_tab(visit, "settings", "members.html", page=visit.paginate(rows), roles=ROLES)
+    page = visit.paginate(rows)
+    return render_tab(
+        visit,
+        "settings",
+        "members.html",
+        page=page,
+        roles=ROLES,
+        members=[(member, member.user and can_sign_in(member.user)) for member in page],
+        invitations=with_statuses(visit.workspace),
+    )
 
 
 def add(visit: Visit) -> HttpResponse:
@@ -54,14 +66,15 @@ def add(visit: Visit) -> HttpResponse:
         sentence = f"Added {member} as an {member.role}."
         if member.user is None:
             sentence += f" {how_to_get_an_account(member)}"
-        elif not member.user.has_usable_password():
-            sentence += " The account has no password yet: set one with `ezflow changepassword`."
+        elif not (is_host_project() or can_sign_in(member.user)):
+            sentence += f" {how_to_log_in_first()}"
         return sentence
 
     return confirm(
         visit,
         title="Add a member",
-        consequence=f"The workspace's workflows will be able to mail this address. {ROLES}",
+        consequence="They are a member at once, with no invitation and no mail. "
+        f"The workspace's workflows will be able to mail this address. {ROLES}",
         button="Add member",
         back=visit.url("settings"),
         act=admit,
@@ -101,7 +114,7 @@ def remove(visit: Visit, number: int) -> HttpResponse:
         visit,
         title=f"Remove {member}?",
         consequence="They lose the workspace's pages and their say in its approvals at once, and "
-        "only the installation's operator can add them again. "
+        "the invitations that they have sent stop working. "
         "Reassign the approvals that wait for them, and revoke the API keys that they know.",
         button="Remove member",
         back=visit.url("settings"),

@@ -1,16 +1,18 @@
 import secrets
 from argparse import ArgumentParser
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 from django.db import transaction
 
-from ezflow.accounts.membership import how_to_get_an_account
-from ezflow.management import base, people, subscriptions
+from ezflow.accounts.membership import how_to_get_an_account, how_to_log_in_first
+from ezflow.management import base, invitations, people, subscriptions
 from workflows.api.workspace import describe_workspace
 from workflows.definition.values import format_time
 from workflows.workspaces import domains, keys, look_settings, members, tenants
@@ -88,6 +90,8 @@ def _add_member(
     user = member.user
     if user is None:
         added["note"] = how_to_get_an_account(member)
+    elif not (settings.EZFLOW_PASSWORD_LOGIN or members.is_host_project()):
+        added["note"] = how_to_log_in_first()
     elif not (is_hosts_account or user.last_login or user.has_usable_password()):
         added["password"] = secrets.token_urlsafe(12)
         user.set_password(added["password"])
@@ -198,6 +202,7 @@ class Command(base.Command):
         for subparser in (creating, adding):
             subparser.add_argument("--role", choices=Role.values, help="default: approver")
         action("remove-member", remove_member, "remove a member", "slug", "email")
+        invitations.add_actions(action)
         people.add_actions(action)
         subscriptions.add_actions(action)
         keying = action("new-key", new_key, "print one more API key, once", "slug")
@@ -219,8 +224,8 @@ class Command(base.Command):
         looking.add_argument("--color", help='such as "#0a7c59"')
         looking.add_argument("--language", help="such as de")
 
-    def handle(self, action: Callable[..., Report], **options: Any) -> None:
+    def handle(self, action: Callable[..., Report], atomic: bool = True, **options: Any) -> None:
         base.require_schema()
-        with transaction.atomic():
+        with transaction.atomic() if atomic else nullcontext():
             data, text = action(**options)
         self.report(data, text)

@@ -19,9 +19,9 @@ from workflows.models import Job
 
 @dataclass(frozen=True)
 class Mailbox:
-    """The local mailbox. It keeps a mail for as long as the Job that sent it."""
+    """The local mailbox. It keeps a mail for as long as the Job that sent it, if one did."""
 
-    job_id: UUID
+    job_id: UUID | None
 
 
 class Backend:
@@ -62,7 +62,7 @@ class OwnMailEffect(EffectKind):
         return MAIL_SERVER if has_mail_server() else None
 
 
-def send_own_mail(mail: Mail, job_id: UUID) -> None:
+def send_own_mail(mail: Mail, job_id: UUID | None) -> None:
     """Sends one of EzFlow's own mails, such as an approval request, as the settings say."""
     destination: SmtpServer | Backend | Mailbox
     if settings.EZFLOW_EMAIL_BACKEND:

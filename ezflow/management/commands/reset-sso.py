@@ -1,0 +1,23 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from ezflow.accounts.single_sign_on import untie
+from ezflow.management import base
+from workflows.workspaces.members import is_host_project
+
+
+class Command(base.Command):
+    help = "Untie an account from its single sign-on, so that its next login ties it anew."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("address", metavar="ADDRESS", help="or the account's login name")
+        base.add_json_option(parser)
+
+    def handle(self, address: str, **options: Any) -> None:
+        if is_host_project():
+            raise CommandError("In a host project, logging in is up to that project.")
+        base.require_schema()
+        name = untie(address).get_username()
+        self.report({"untied": name}, f"Untied {name}. Their next login ties them by address.")
