@@ -5,6 +5,7 @@ from workflows.api.files import FilesView, FileView
 from workflows.api.repairs import ResolveView, RetryView
 from workflows.api.routes import ROOT, route
 from workflows.api.upgrades import UpgradeView
+from workflows.api.webhook_requests import WebhookRequestsView
 
 urlpatterns = [
     route("workflows/{slug}/jobs", jobs.StartView, "job-start"),
@@ -28,6 +29,7 @@ urlpatterns = [
     route("files/{id}", FileView, "file"),
     route("connections", connections.ConnectionsView, "connections"),
     route("connections/{name}", connections.ConnectionView, "connection"),
+    route("connections/{name}/requests", WebhookRequestsView, "connection-requests"),
     re_path(r"^hooks/(?P<public_id>[\w-]+)/?\Z", webhooks.HookView.as_view(), name="ezflow-hook"),
     route("workspace", workspace.WorkspaceView, "workspace"),
     route("domains", domains.DomainsView, "domains"),

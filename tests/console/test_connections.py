@@ -127,3 +127,24 @@ def test_a_new_connection_shows_its_webhook_url_to_owners_and_replaces_no_other(
     assert stored()["botToken"] == "first"
     owner.post(url(world.workspace, "connection-delete", "test", "team"))
     assert not Connection.objects.exists()
+
+
+def test_a_refused_secret_that_is_optional_can_be_left_out_of_the_next_try(world, owner, edit):
+    def password_in(page):
+        return page.context["form"]["settings.password"]
+
+    form = {f"settings.{name}": value for name, value in SENDER.items()}
+    form |= {"name": "mail", "mode": "test", "settings.host": "mail.example", "settings.port": "x"}
+    new = url(world.workspace, "connection-new", "smtp")
+    for page in (
+        owner.post(new, form | {"settings.password": "hush"}),
+        stored_before := edit("smtp", **{"from": "nobody"}, password="hush-new"),
+    ):
+        assert "Enter it again" in password_in(page).errors[0]
+        assert "required" not in str(password_in(page))
+    assert "the stored one is kept" in stored_before.text
+
+
+def test_every_field_of_the_webhook_form_has_help(world, owner):
+    form = owner.get(url(world.workspace, "connection-new", "webhook")).context["form"]
+    assert not [f.name for f in form if f.name.startswith("settings.") and not f.help_text]

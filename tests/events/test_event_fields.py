@@ -13,7 +13,16 @@ def test_emit_takes_every_field():
 
 
 def test_a_webhook_connection_has_a_template_for_every_field():
-    others = {"signature", "secret", "input", "wait", "wait_seconds"}
+    others = {
+        "if_",
+        "each",
+        "receipt_status",
+        "signature",
+        "secret",
+        "input",
+        "wait",
+        "wait_seconds",
+    }
     assert set(WebhookConnection.model_fields) == {*EVENT_FIELDS, *others}
 
 

@@ -18,6 +18,7 @@ ANN = "ann@customer.example"
 # A new model either is deleted with its Job, or is listed here once docs/operations.md says what
 # erasure does with it.
 NOT_A_JOBS = {
+    "WebhookRequest",
     "StoredValue",
     *("Workspace", "Member", "ApiKey", "Domain", "Connection", "Workflow", "WorkflowVersion"),
     *("Suppression", "LoginAttempt", "Heartbeat", "MetricCounter", "CancelRequest", "TicketKey"),

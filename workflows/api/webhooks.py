@@ -3,6 +3,7 @@
 import logging
 import traceback
 from http import HTTPStatus
+from typing import Any
 
 from django.core.exceptions import BadRequest, SuspiciousOperation
 from django.http import HttpResponseBase
@@ -14,8 +15,9 @@ from workflows.api.base import OpenView
 from workflows.api.compression import content_encodings
 from workflows.api.problems import HttpError
 from workflows.api.request_bodies import decompress_preloaded_body, preload_body
+from workflows.api.webhook_log import record_request
 from workflows.errors import InvalidError, NotFoundError
-from workflows.workspaces.connection_kinds import ConnectionKind, Incoming
+from workflows.workspaces.connection_kinds import ConnectionKind, Incoming, RequestNote
 from workflows.workspaces.connections import has_webhook, settings_of
 from workflows.workspaces.models import Connection
 
@@ -39,28 +41,44 @@ _MALFORMED = (
 
 class HookView(OpenView):
     http_method_names = ["get", "post"]
-    challenge = ConnectionKind.challenge
+
+    # Both are known once the connection has been found and read.
+    kind: ConnectionKind | None = None
+    incoming: Incoming
 
     def post(self, request: Request, public_id: str) -> HttpResponseBase:
         connection = _find(public_id)
-        kind = settings_of(connection)
+        self.incoming = incoming = Incoming(connection, self.http_request)
+        self.kind = kind = settings_of(connection)
         self.headers["Allow"] = allowed = ", ".join(kind.webhook_methods)
         if request.method not in kind.webhook_methods:
             raise HttpError(405, "method_not_allowed", f"This path takes {allowed}.")
-        incoming = Incoming(connection, self.http_request)
-        self.challenge = kind.challenge
         if not (_is_authentic if kind.reads_own_body else _read_and_authenticate)(kind, incoming):
+            # The sender is not told which: that is in the log.
             message = "The request's signature or credentials are missing, wrong or too old."
             raise HttpError(401, "unauthenticated", message)
+        # A compressed request may have failed one check before it passed the other.
+        incoming.note.taken(RequestNote.reason)
         return _receive(kind, incoming)
 
     get = post
 
     def handle_exception(self, exc: Exception) -> Response:
         response = super().handle_exception(exc)
+        if self.kind is None:
+            return response
         if response.status_code == HTTPStatus.UNAUTHORIZED:
-            response["WWW-Authenticate"] = self.challenge
+            response["WWW-Authenticate"] = self.kind.www_authenticate()
+            if self.incoming.note.outcome == "refused":
+                return response
+        self.incoming.note.refused(response.data["code"], response.data["detail"])
         return response
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        # The log is in the database, so the sender would wait for that to fail a second time.
+        if self.kind and self.incoming.note.code != "database_unavailable":
+            record_request(self.kind, self.incoming, response.status_code)
+        return super().finalize_response(request, response, *args, **kwargs)
 
 
 def _find(public_id: str) -> Connection:

@@ -895,4 +895,60 @@ class Migration(migrations.Migration):
                 name="ezflow_bulk_item_listing",
             ),
         ),
+        migrations.CreateModel(
+            name="WebhookRequest",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("key", models.UUIDField(default=workflows.ids.new_id, editable=False)),
+                (
+                    "mode",
+                    models.CharField(choices=[("live", "Live"), ("test", "Test")], max_length=4),
+                ),
+                ("at", models.DateTimeField()),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("taken", "Taken"),
+                            ("ignored", "Ignored"),
+                            ("refused", "Refused"),
+                        ],
+                        max_length=8,
+                    ),
+                ),
+                ("status", models.PositiveSmallIntegerField()),
+                ("code", models.CharField(max_length=64)),
+                ("sealed_reason", workflows.db.encryption.SealedField(null=True)),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="requests",
+                        to="ezflow_workspaces.connection",
+                    ),
+                ),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workspaces.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        models.F("connection"),
+                        models.F("code"),
+                        models.F("id"),
+                        name="ezflow_request_by_cause",
+                    )
+                ],
+            },
+        ),
     ]

@@ -32,6 +32,7 @@ from workflows.models.steps import Step, StepRow
 from workflows.models.storage import StoredValue
 from workflows.models.subscriptions import Delivery, Subscription
 from workflows.models.triggers import Firing, WorkflowTrigger
+from workflows.models.webhook_requests import WebhookRequest
 
 __all__ = [
     "FAILED_CLEAN_UP",
@@ -67,6 +68,7 @@ __all__ = [
     "StoredValue",
     "Subscription",
     "UsedIdempotencyKey",
+    "WebhookRequest",
     "Workflow",
     "WorkflowTrigger",
     "WorkflowVersion",

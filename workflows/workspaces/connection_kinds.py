@@ -1,15 +1,15 @@
 """The kinds of connection. A kind is the schema of its settings, and what it does with them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Annotated, Any, ClassVar, TypeAlias, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, get_args
 
 from django.http import HttpRequest, HttpResponseBase
 from pydantic import BeforeValidator, ConfigDict, SecretStr
 
 from workflows.definition.fields import Schema, scalar_as_text
-from workflows.definition.values import is_plain_text
+from workflows.definition.values import Json, is_plain_text
 from workflows.registries import Registry
 from workflows.workspaces.models import Connection
 
@@ -29,6 +29,35 @@ def _clean_secret(value: Any) -> Any:
 Secret: TypeAlias = Annotated[SecretStr, BeforeValidator(_clean_secret)]
 
 
+class Preset(NamedTuple):
+    """Settings for one vendor, all but the secrets, which the console's form can start from."""
+
+    label: str
+    instructions: str
+    settings: dict[str, Json]
+
+
+@dataclass(repr=False)
+class RequestNote:
+    """What a kind has made of a request. The log of last requests shows it to the owners.
+
+    A `code` is one of a few fixed words, since the log keeps some requests of each.
+    """
+
+    outcome: str = "taken"
+    code: str = "taken"
+    reason: str = "It was authentic, and was read."
+
+    def taken(self, reason: str) -> None:
+        self.outcome, self.code, self.reason = "taken", "taken", reason
+
+    def ignored(self, code: str, reason: str) -> None:
+        self.outcome, self.code, self.reason = "ignored", code, reason
+
+    def refused(self, code: str, reason: str) -> None:
+        self.outcome, self.code, self.reason = "refused", code, reason
+
+
 @dataclass(frozen=True, repr=False)
 class Incoming:
     """A request to a connection's `webhookUrl`.
@@ -38,6 +67,7 @@ class Incoming:
 
     connection: Connection
     request: HttpRequest
+    note: RequestNote = field(default_factory=RequestNote)
 
 
 class ConnectionKind(Schema):
@@ -54,6 +84,7 @@ class ConnectionKind(Schema):
     reads_own_body: ClassVar[bool] = False
     # The WWW-Authenticate header of its 401.
     challenge: ClassVar[str] = "Signature"
+    presets: ClassVar[Mapping[str, Preset]] = {}
 
     @classmethod
     def unavailable(cls) -> str | None:
@@ -63,6 +94,10 @@ class ConnectionKind(Schema):
     def secrets(self) -> list[str]:
         """List the values to hide if the other side repeats them in its answer."""
         return list(_secrets_in(self.model_dump()))
+
+    def www_authenticate(self) -> str:
+        """Return `challenge`. Override this where the header depends on the settings."""
+        return self.challenge
 
     def is_authentic(self, incoming: Incoming) -> bool:
         """Tell whether the provider sent it. `receive` sees no request that fails this."""

@@ -13,11 +13,13 @@ from workflows.definition.fields import CONNECTION_NAME, CONNECTION_NAME_RULE
 from workflows.definition.strict_json import parse_json
 from workflows.definition.values import Json
 from workflows.errors import EzFlowError
-from workflows.workspaces.connection_kinds import ConnectionKind
+from workflows.workspaces.connection_kinds import ConnectionKind, Preset
 from workflows.workspaces.connection_rates import MAX_LIMIT, Rate
 from workflows.workspaces.models import Connection, Mode
 
 SPARE_ROWS = 3
+# About as much as a one-line field shows.
+_LINE_LENGTH = 80
 KEPT = "Stored. Leave blank to keep it."
 _PERIODS = {"PT1S": "second", "PT1M": "minute", "PT1H": "hour", "P1D": "day"}
 # A bracket that opens JSON, and not a template.
@@ -28,7 +30,11 @@ class ConnectionForm(forms.Form):
     """Builds `settings` from a kind's fields. The kind itself validates them on saving."""
 
     def __init__(
-        self, kind: type[ConnectionKind], connection: Connection | None, data: QueryDict | None
+        self,
+        kind: type[ConnectionKind],
+        connection: Connection | None,
+        data: QueryDict | None,
+        preset: Preset | None = None,
     ) -> None:
         super().__init__(data)
         self.schema = list(settings_in(kind))
@@ -44,8 +50,9 @@ class ConnectionForm(forms.Form):
                 error_messages={"invalid": CONNECTION_NAME_RULE},
             )
             self.fields["mode"] = forms.ChoiceField(choices=Mode.choices, initial=Mode.TEST)
+        shown = preset.settings if preset and connection is None else self.stored
         for setting in self.schema:
-            self.fields.update(_fields(setting, setting.read(self.stored)))
+            self.fields.update(_fields(setting, setting.read(shown)))
         self.fields.update(_rate_fields(self.stored_rate or {}))
 
     def rows(self) -> Iterator[list[forms.BoundField]]:
@@ -85,11 +92,13 @@ class ConnectionForm(forms.Form):
                 )
 
     def ask_for_secrets_again(self) -> None:
-        """Require the typed secrets again, or the next try would keep the old ones unnoticed."""
+        """Ask for the typed secrets again, and say what the next try does without them."""
         for field in self:
             if isinstance(field.field.widget, forms.PasswordInput) and field.data:
-                field.field.widget.attrs |= {"placeholder": "", "required": True}
-                self.add_error(field.name, "Enter it again: a secret is never sent back to a page.")
+                message = "Enter it again: a secret is never sent back to a page."
+                if field.field.widget.attrs["placeholder"] == KEPT:
+                    message += " If you leave it blank, the stored one is kept."
+                self.add_error(field.name, message)
 
     def _differs(self, setting: Setting) -> bool:
         old, new = (setting.read(each) for each in (self.stored, self.settings))
@@ -210,9 +219,10 @@ def _plain_field(setting: Setting, shown: str) -> forms.Field:
     if setting.choices:
         blank = ("", f"Default ({default})" if default else "")
         widget = forms.Select(choices=[blank, *((_as_text(each),) * 2 for each in setting.choices)])
-    elif setting.is_structured or "\n" in shown:
-        widget = forms.Textarea({"rows": 3, "spellcheck": "false"})
-        hint = hint or "Text, or a JSON object or list."
+    elif setting.is_structured or "\n" in shown or len(shown) > _LINE_LENGTH:
+        rows = min(max(3, shown.count("\n") + 1), 12)
+        widget = forms.Textarea({"rows": rows, "spellcheck": "false"})
+        hint = hint or ("Text, or a JSON object or list." if setting.is_structured else "")
     return forms.CharField(
         label=_label(setting),
         initial=shown,

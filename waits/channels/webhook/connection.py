@@ -1,104 +1,115 @@
-"""The `webhook` connection: a vendor's signed request becomes an event, or starts a Job."""
+"""The `webhook` connection: a vendor's signed request becomes events, or starts Jobs."""
 
 import hashlib
 import sys
-from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self
 
 from django.http import HttpRequest, HttpResponse
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
-from waits.channels.webhook.answers import awaited_answer, receipt
+from waits.channels.webhook.answers import Receipt, awaited_answer, slack_handshake
+from waits.channels.webhook.presets import PRESETS
+from waits.channels.webhook.schemes import NotAuthenticError, delivery_id
 from waits.channels.webhook.signatures import Signature
-from waits.events.inbox import NewEvent, receive
+from waits.channels.webhook.storing import Entry, emit_events, start_jobs
+from waits.channels.webhook.templates import (
+    ConditionTemplate,
+    JsonTemplate,
+    KeyTemplate,
+    ListTemplate,
+    paths_in,
+    reads_item,
+)
 from waits.events.new_event import TEXT_FIELDS
 from workflows.api.body_parsing import json_if_any, parse_body
 from workflows.api.waiting import MAX_WAIT_SECONDS, keeping_first_turn
-from workflows.definition.error_messages import quoted
-from workflows.definition.fields import Text
-from workflows.definition.keys import key_text
 from workflows.definition.rendering import render_late
-from workflows.definition.templates import Content, Template, TemplateError, compile_template
+from workflows.definition.templates import TemplateError
 from workflows.definition.values import Json, checked_json
-from workflows.engine import start_job
-from workflows.errors import MismatchError
+from workflows.errors import EzFlowError, InvalidError, TooLargeError
 from workflows.link_tokens import scrub
-from workflows.models import Job
 from workflows.models.keys import checked_key
-from workflows.workspaces.budget import Spender
 from workflows.workspaces.connection_kinds import (
     ConnectionKind,
     Incoming,
     Secret,
     register_connection,
 )
-from workflows.workspaces.models import Connection
 
 _PRIVATE_HEADERS = ("authorization", "proxy-authorization", "cookie")
 # Many vendors give up after 10 seconds, and would then count the request as lost.
 _DEFAULT_WAIT_SECONDS = 8
-
-
-def _compiled(value: Json, content: Content = "data") -> Any:
-    if isinstance(value, dict):
-        return {key: _compiled(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_compiled(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    try:
-        template = compile_template(value, content=content)
-    except TemplateError as error:
-        raise ValueError(error.message) from None
-    for name, *_ in template.references:
-        if name not in ("body", "headers"):
-            raise ValueError(f'There is no variable {quoted(name)}. Use "body" or "headers".')
-    return template
-
-
-def _templates_in(value: Any) -> Iterator[Template]:
-    if isinstance(value, Template):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _templates_in(item)
-
-
-KeyTemplate = Annotated[
-    Text, BeforeValidator(key_text), AfterValidator(lambda text: _compiled(text, "key"))
+MAX_EVENTS, MAX_STARTS = 5000, 1000
+_MAX_RENDERED_BYTES = 20 * 1024 * 1024
+# What a connection may do, each as the settings that it needs and those that it may have.
+_TARGETS = [
+    ({"workflow"}, {"input", "session"}),
+    ({"event"}, {"correlation_id", "payload", "communication_type"}),
+    ({"event", "internal_correlation_id"}, {"payload", "communication_type"}),
+    ({"session", "action"}, {"payload", "workflow", "node"}),
 ]
-JsonTemplate = Annotated[Any, AfterValidator(_compiled)]
+_TARGET_SETTINGS = {name for needed, optional in _TARGETS for name in needed | optional}
+
+
+def _setting(description: str, **options: Any) -> Any:
+    return Field(None, description=description, **options)
 
 
 @register_connection("webhook")
 class WebhookConnection(ConnectionKind):
-    """Turns a vendor's signed request into an event (give event and a correlation ID), a session's
-    action (session and action) or a new Job (workflow and input). Each is a template over the
-    request's body and headers, such as {{ body.id }}.
+    """Turns a vendor's signed request into an event (give event, and a correlation ID if a wait is
+    to take it), a session's action (session and action) or a new Job (workflow and input). Each is
+    a template over the request's body and headers, such as {{ body.id }}.
     """
 
     signature: Signature
-    secret: Secret
+    secret: Secret = Field(
+        description="The vendor's signing secret or token. For twilio it is the auth token, and "
+        "for basic it is user:password."
+    )
 
-    id: KeyTemplate | None = None
-    event: KeyTemplate | None = None
-    correlation_id: KeyTemplate | None = None
-    internal_correlation_id: KeyTemplate | None = None
-    communication_type: KeyTemplate | None = None
-    action: KeyTemplate | None = None
-    session: KeyTemplate | None = None
-    workflow: KeyTemplate | None = None
-    node: KeyTemplate | None = None
-    payload: JsonTemplate = None
-    input: JsonTemplate = None
+    if_: ConditionTemplate | None = _setting(
+        "A request that fails this is acknowledged and ignored, as with body.type != 'ping'.",
+        alias="if",
+    )
+    each: ListTemplate | None = _setting(
+        "For a request that holds several: their list, such as {{ body.events }}. "
+        "The other templates then see each as item."
+    )
+    id: KeyTemplate | None = _setting(
+        "The vendor's name for it, such as {{ body.id }}, by which a repeat is dropped. "
+        "If blank, a request with the same signed content is a repeat."
+    )
+    event: KeyTemplate | None = _setting(
+        "To send an event: the name that a wait or a trigger has, such as {{ body.type }}."
+    )
+    correlation_id: KeyTemplate | None = _setting(
+        "What the event is about, as the wait has it, such as {{ body.order }}. "
+        "Leave it blank only if the event is just for a trigger."
+    )
+    internal_correlation_id: KeyTemplate | None = _setting(
+        "In place of a correlation ID: the id of the one wait that the event is for."
+    )
+    communication_type: KeyTemplate | None = _setting(
+        "The event's channel, such as sms, for a wait that names one."
+    )
+    action: KeyTemplate | None = _setting(
+        "To answer a session's timer or decision: the label of the edge to take."
+    )
+    session: KeyTemplate | None = _setting("The session that the action is for, or the new Job's.")
+    workflow: KeyTemplate | None = _setting(
+        "To start a Job: its workflow's slug. With an action, the workflow that the session is in."
+    )
+    node: KeyTemplate | None = _setting("The one timer or decision that the action is for.")
+    payload: JsonTemplate = _setting(
+        "The event's data, of up to 64 KB: a template, or JSON with templates in it. "
+        "If blank, it is the whole body or item."
+    )
+    input: JsonTemplate = _setting(
+        "The new Job's input, written as a payload is. If blank, it is the whole body or item."
+    )
 
     wait: bool = Field(False, description="Answer with what the Job's RESPOND step sets.")
     wait_seconds: float = Field(
@@ -107,8 +118,12 @@ class WebhookConnection(ConnectionKind):
         le=MAX_WAIT_SECONDS,
         description="How long to wait for that. Keep it below the vendor's own timeout.",
     )
+    receipt_status: Literal[200, 202] = Field(
+        202, description="The status that acknowledges a request. Some vendors accept only 200."
+    )
 
     webhook_methods = ("POST",)
+    presets = PRESETS
 
     @field_validator("secret")
     @classmethod
@@ -119,71 +134,162 @@ class WebhookConnection(ConnectionKind):
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
-        given = {name for name, value in self if value is not None}
-        shapes = [
-            ({"workflow"}, {"input", "session"}),
-            ({"event", "correlation_id"}, {"payload", "communication_type"}),
-            ({"event", "internal_correlation_id"}, {"payload", "communication_type"}),
-            ({"session", "action"}, {"payload", "workflow", "node"}),
-        ]
-        given -= {"signature", "secret", "id", "wait", "wait_seconds"}
-        if not any(needed <= given <= needed | optional for needed, optional in shapes):
+        given = {name for name in _TARGET_SETTINGS if getattr(self, name) is not None}
+        if not any(needed <= given <= needed | optional for needed, optional in _TARGETS):
             raise ValueError(
-                "Give one of: `event` with `correlationId` or `internalCorrelationId`; `session` "
-                "with `action`; or, to start a Job, `workflow` with `input`."
+                "Give one of: `event`, with `correlationId` or `internalCorrelationId` if a wait "
+                "is to take it; `session` with `action`; or, to start a Job, `workflow` with "
+                "`input`."
             )
         if self.wait and not self._starts_jobs:
             raise ValueError("`wait` is for a connection that starts a Job. Remove it.")
+        if self.wait and self.each is not None:
+            raise ValueError("A request can wait for only one Job. Remove `wait` or `each`.")
+        if reads_item(self.each) or (self.each is None and reads_item(dict(self))):
+            raise ValueError("`item` is one of a list. Name that in `each`: `{{ body.events }}`.")
         return self
 
     @property
     def _starts_jobs(self) -> bool:
         return self.workflow is not None and self.action is None
 
+    def secrets(self) -> list[str]:
+        secret = self.secret.get_secret_value()
+        return [secret, secret.partition(":")[2]] if self.signature.scheme == "basic" else [secret]
+
+    def www_authenticate(self) -> str:
+        # Some senders give their password only once they are asked in this way.
+        return 'Basic realm="EzFlow"' if self.signature.scheme == "basic" else self.challenge
+
     def is_authentic(self, incoming: Incoming) -> bool:
-        return self.signature.verifies(incoming.request, self.secret.get_secret_value())
+        try:
+            self.signature.verify(incoming, self.secret.get_secret_value())
+        except NotAuthenticError as error:
+            incoming.note.refused(error.code, error.reason)
+            return False
+        return True
 
     def receive(self, incoming: Incoming) -> HttpResponse:
-        connection, request = incoming.connection, incoming.request
-        variables = {"body": _body(request), "headers": self._headers(request)}
-        keys = {name: self._key(name, variables) for name in TEXT_FIELDS}
-        keys["id"] = keys["id"] or self.signature.delivery_id(request)
-        name = "input" if self._starts_jobs else "payload"
-        data = variables["body"] if getattr(self, name) is None else self._render(name, variables)
+        request, note = incoming.request, incoming.note
+        body = _body(request)
+        if self.signature.scheme == "slack" and (answer := slack_handshake(incoming, body)):
+            return answer
+        entries, ignored = self._entries(incoming, body)
+        receipt = Receipt(request, self.signature.scheme, self.receipt_status, ignored)
+        if not entries:
+            if ignored:
+                note.ignored("condition_false", "Its `if` was false.")
+            else:
+                note.ignored("no_items", "Its `each` had no items.")
+            return receipt.response(0, 0)
         if not self._starts_jobs:
-            return receipt(_emit(connection, keys, data))
-        try:
-            with keeping_first_turn(self.wait_seconds if self.wait else 0):
-                job, is_new = _start(connection, keys, data)
-        except MismatchError:
-            # A vendor's repeat may differ from the first, in a counter or a time. But it may also
-            # ask something else, so it doesn't get the first one's response.
-            return receipt(is_new=False)
-        if self.wait:
-            return awaited_answer(request, job, is_new, self.wait_seconds)
-        return receipt(is_new)
+            # Twilio's signature also fits other forms that are cut from the same characters.
+            unique_ids = self.signature.scheme == "twilio" and self.id is None
+            accepted = emit_events(incoming.connection, entries, unique_ids=unique_ids)
+            self._note(incoming, entries, accepted, ignored, _describe_event(entries[0].keys))
+            return receipt.response(accepted, len(entries) - accepted)
+        with keeping_first_turn(self.wait_seconds if self.wait else 0):
+            started = start_jobs(incoming.connection, entries)
+        accepted, job = sum(is_new for _, is_new in started), started[0][0]
+        self._note(incoming, entries, accepted, ignored, f"Job {job.id}" if job else "a start")
+        if self.wait and job:
+            return awaited_answer(receipt, job, bool(accepted), self.wait_seconds)
+        return receipt.response(accepted, len(entries) - accepted)
+
+    def _entries(self, incoming: Incoming, body: Json) -> tuple[list[Entry], int]:
+        """Render the request's events or starts. Also counts those that `if` left out."""
+        variables = {"body": body, "headers": self._headers(incoming.request)}
+        tests_items = reads_item(self.if_)
+        if self.if_ is not None and not tests_items and not self._render("if_", variables):
+            return [], 1
+        request_id = delivery_id(incoming.request, self.signature.scheme)
+        if self.each is None:
+            return [self._entry(variables, body, request_id)], 0
+        items = self._items(variables)
+        entries = list(self._item_entries(items, variables, request_id))
+        return entries, len(items) - len(entries)
+
+    def _items(self, variables: dict[str, Json]) -> list[Json]:
+        items = self._render("each", variables)
+        if not isinstance(items, list | None):
+            raise InvalidError("invalid_value", "The connection's `each` must give a list.")
+        if len(items or ()) > (limit := MAX_STARTS if self._starts_jobs else MAX_EVENTS):
+            message = f"The connection's `each` may give {limit:,} items. Send smaller batches."
+            raise TooLargeError("too_large", message)
+        return items or []
+
+    def _item_entries(
+        self, items: list[Json], variables: dict[str, Json], request_id: str
+    ) -> Iterator[Entry]:
+        tests_items, has_own_ids, size = reads_item(self.if_), reads_item(self.id), 0
+        for position, item in enumerate(items):
+            with_item = variables | {"item": item}
+            try:
+                if tests_items and not self._render("if_", with_item):
+                    continue
+                entry = self._entry(with_item, item, request_id)
+                size += len(checked_json(entry.data, "Its data"))
+            except EzFlowError as error:
+                message = f"Nothing was stored. Item [{position}]: {error.message}"
+                error.message, error.args = message, (message,)
+                raise
+            if size > _MAX_RENDERED_BYTES:
+                message = f"The items' data is over {_MAX_RENDERED_BYTES:,} bytes in all."
+                raise TooLargeError("too_large", message)
+            if not has_own_ids or entry.keys["id"] == request_id:
+                id = f"{entry.keys['id']} {position}"
+                entry.keys["id"] = hashlib.sha256(id.encode()).hexdigest()
+            yield entry
+
+    def _entry(self, variables: dict[str, Json], whole: Json, request_id: str) -> Entry:
+        keys = {name: self._key(name, variables) for name in TEXT_FIELDS}
+        keys["id"] = keys["id"] or request_id
+        name = "input" if self._starts_jobs else "payload"
+        return Entry(keys, whole if getattr(self, name) is None else self._render(name, variables))
 
     def _headers(self, request: HttpRequest) -> dict[str, str]:
         """Returns the headers, by their names in lower case and as the templates spell them."""
-        paths = (path for each in _templates_in(dict(self)) for path in each.references)
+        paths = paths_in(dict(self))
         spelled = [str(path[1]) for path in paths if path[0] == "headers" and path[1:]]
+        token = [self.signature.header] if self.signature.scheme == "token" else []
+        private = {_header_key(name) for name in (*_PRIVATE_HEADERS, *token)}
         return {
             name: scrub(request.headers[name])
             for name in (*map(str.lower, request.headers), *spelled)
-            if name in request.headers and name.lower().replace("_", "-") not in _PRIVATE_HEADERS
+            if name in request.headers and _header_key(name) not in private
         }
 
     def _key(self, name: str, variables: dict[str, Json]) -> str | None:
-        if getattr(self, name) is None:
+        if (template := getattr(self, name)) is None:
             return None
         value = self._render(name, variables)
+        if value is None and template.chooses_null and name in ("id", "correlation_id"):
+            return None
         return checked_key(value, f"The connection's `{to_camel(name)}`")
 
     def _render(self, name: str, variables: dict[str, Json]) -> Json:
         try:
             return render_late(getattr(self, name), variables)
         except TemplateError as error:
-            raise TemplateError(f"The connection's `{to_camel(name)}`: {error.message}") from None
+            setting = to_camel(name.removesuffix("_"))
+            raise TemplateError(f"The connection's `{setting}`: {error.message}") from None
+
+    def _note(
+        self, incoming: Incoming, entries: Sequence[Entry], accepted: int, ignored: int, first: str
+    ) -> None:
+        """Say for the log of requests what became of this one. `first` names its first entry."""
+        if self.each is not None:
+            counts = f"{accepted:,} new, {len(entries) - accepted:,} repeated, {ignored:,} left out"
+            reason = f"Its items: {counts} by `if`. One of them is {first}."
+        elif accepted:
+            reason = f"It became {first}."
+        else:
+            same = "content or delivery id" if self.id is None else "`id`"
+            reason = f"It repeats {first}: it has the same {same}."
+        if accepted:
+            incoming.note.taken(reason)
+        else:
+            incoming.note.ignored("repeat", reason)
 
 
 def _body(request: HttpRequest) -> Json:
@@ -194,33 +300,12 @@ def _body(request: HttpRequest) -> Json:
     return scrub(body)
 
 
-def _emit(connection: Connection, keys: dict[str, Any], payload: Json) -> bool:
-    source, event = _source(connection), NewEvent(**keys, payload=payload)
-    received = receive(
-        connection.workspace,
-        connection.mode,
-        [event],
-        source=source,
-        actor=source,
-        spender=Spender.WEBHOOK,
-    )
-    return received.accepted > 0
+def _header_key(name: str) -> str:
+    return name.lower().replace("_", "-")
 
 
-def _start(connection: Connection, keys: dict[str, Any], input: Json) -> tuple[Job, bool]:
-    """Returns the request's Job, and whether it is new."""
-    source = _source(connection)
-    return start_job(
-        connection.workspace,
-        connection.mode,
-        keys["workflow"],
-        input=input,
-        session=keys["session"],
-        idempotency_key=hashlib.sha256(f"{source} {keys['id']}".encode()).hexdigest(),
-        spender=Spender.WEBHOOK,
-        actor=source,
-    )
-
-
-def _source(connection: Connection) -> str:
-    return f"connection {connection.name}"
+def _describe_event(keys: dict[str, Any]) -> str:
+    if keys["session"]:
+        return f'the action "{keys["action"]}" for a session'
+    address = keys["correlation_id"] or keys["internal_correlation_id"]
+    return f'the event "{keys["event"]}" for ' + (f'"{address}"' if address else "its triggers")

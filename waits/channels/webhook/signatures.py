@@ -1,53 +1,88 @@
-"""The schemes by which a vendor may sign its requests to a `webhook` connection."""
+"""A `webhook` connection's `signature`: which scheme it uses, with that scheme's settings."""
 
-import base64
-import hashlib
-import hmac
+import re
 from typing import Literal, Self
 
 from django.http import HttpRequest
-from pydantic import model_validator
-from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
+from pydantic import Field, model_validator
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 
+from waits.channels.webhook import schemes
 from workflows.definition.fields import Schema
+from workflows.workspaces.connection_kinds import Incoming
+from workflows.workspaces.connections import webhook_url
 
-HMAC = "hmac-sha256"
+# The settings that a scheme takes, besides its name.
+_SETTINGS = {
+    "hmac-sha256": {"header", "encoding", "prefix"},
+    "hmac-sha1": {"header", "encoding", "prefix"},
+    "token": {"header", "prefix"},
+}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Signature(Schema):
-    scheme: Literal["standard-webhooks", "hmac-sha256"]
-    header: str = ""
-    encoding: Literal["hex", "base64"] = "hex"
-    prefix: str = ""
+    scheme: Literal[
+        "standard-webhooks",
+        "stripe",
+        "slack",
+        "twilio",
+        "hmac-sha256",
+        "hmac-sha1",
+        "token",
+        "basic",
+    ] = Field(
+        description="How the vendor proves that a request is theirs. Svix uses standard-webhooks. "
+        "An hmac signs the body, a token is a fixed header, and basic is a user and a password."
+    )
+    header: str = Field(
+        "", description="For hmac and token only: the header that holds it, such as X-Signature."
+    )
+    encoding: Literal["hex", "base64"] = Field(
+        "hex", description="For hmac only: how the signature is written."
+    )
+    prefix: str = Field(
+        "", description="For hmac and token only: what comes before it, such as sha256= or Bearer."
+    )
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if self.scheme == HMAC and not self.header:
-            raise ValueError("Give the `header` that holds the signature.")
-        if self.scheme != HMAC and self.model_fields_set != {"scheme"}:
-            raise ValueError(f'`header`, `encoding` and `prefix` are only for "{HMAC}".')
+        allowed = _SETTINGS.get(self.scheme, set())
+        if extra := sorted(self.model_fields_set - allowed - {"scheme"}):
+            raise ValueError(f'The scheme "{self.scheme}" takes no `{extra[0]}`. Remove it.')
+        if allowed and not _HEADER_NAME.fullmatch(self.header):
+            held = "token" if self.scheme == "token" else "signature"
+            raise ValueError(f"Give the `header` that holds the {held}, by its name alone.")
         return self
 
     def check_secret(self, secret: str) -> None:
-        if self.scheme != HMAC:
+        if self.scheme == "basic" and not secret.strip(":"):
+            raise ValueError("It must be the user name, a colon and the password.")
+        if self.scheme == "standard-webhooks":
             try:
                 Webhook(secret)
             except (ValueError, EmptyWebhookSecretError):
                 raise ValueError('It must be "whsec_" and then base64.') from None
 
-    def delivery_id(self, request: HttpRequest) -> str:
-        """Identifies a request by what is signed, so that a replay can't pass for something new."""
-        if self.scheme == HMAC:
-            return hashlib.sha256(request.body).hexdigest()
-        return request.headers["webhook-id"]
+    def verify(self, incoming: Incoming, secret: str) -> None:
+        """Raise `NotAuthenticError` unless the request comes from someone who has the secret."""
+        request = incoming.request
+        match self.scheme:
+            case "standard-webhooks":
+                schemes.standard_webhooks(request, secret)
+            case "stripe":
+                schemes.stripe(request, secret)
+            case "slack":
+                schemes.slack(request, secret)
+            case "twilio":
+                schemes.twilio(request, secret, str(webhook_url(incoming.connection)))
+            case "basic":
+                schemes.basic(request, secret)
+            case "token":
+                schemes.token(request, secret, self._given(request))
+            case _:
+                signature = schemes.decoded(self._given(request), self.encoding)
+                schemes.body_hmac(request, secret, signature, self.scheme.removeprefix("hmac-"))
 
-    def verifies(self, request: HttpRequest, secret: str) -> bool:
-        if self.scheme == HMAC:
-            text = request.headers.get(self.header, "").strip().removeprefix(self.prefix)
-            given = bytes.fromhex(text) if self.encoding == "hex" else base64.b64decode(text)
-            return hmac.compare_digest(given, hmac.digest(secret.encode(), request.body, "sha256"))
-        try:
-            Webhook(secret).verify(request.body, dict(request.headers), json_parse=False)
-        except WebhookVerificationError:
-            return False
-        return True
+    def _given(self, request: HttpRequest) -> str:
+        return schemes.header(request, self.header).removeprefix(self.prefix).strip()
