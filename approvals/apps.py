@@ -19,5 +19,6 @@ class ApprovalsConfig(AppConfig):
             "slack.connection",
             "slack.send_effect",
             "slack.questions",
+            "slack.socket_keeper",
         ):
             import_module(f"approvals.{module}")

@@ -45,6 +45,9 @@ class VotingWait(PeopleWait):
         options = read_data(wait, VotingData).get("options")
         return shown | ({"options": options} if options else {})
 
+    def confirm(self, recipient: Recipient) -> None:
+        """Raise if a recipient may not decide after all. It runs before the Job is locked."""
+
     def voted(self, tx: JobTransaction, wait: CommWaitPool) -> None:
         """React to a vote that leaves the wait open."""
 

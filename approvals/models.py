@@ -4,7 +4,7 @@ from waits.models import CommWaitPool
 from workflows.db.encryption import SealedField, decrypted
 from workflows.ids import new_id
 from workflows.models import MAX_KEY_LENGTH, Workflow
-from workflows.workspaces.models import Mode, Workspace
+from workflows.workspaces.models import Connection, Mode, Workspace
 
 
 class Decision(models.TextChoices):
@@ -94,6 +94,8 @@ class SlackQuestion(models.Model):
     connection = models.CharField(max_length=MAX_KEY_LENGTH)
     # The Slack team whose clicks count, if Slack named it before the post.
     team = models.CharField(max_length=64, blank=True)
+    # That team's Enterprise Grid organisation, whose other teams count too.
+    grid = models.CharField(max_length=64, blank=True, default="", db_default="")
     # Rises with each change to what its messages should show.
     revision = models.PositiveIntegerField(default=0)
     withdrawn_for = models.CharField(max_length=32, blank=True)
@@ -119,3 +121,24 @@ class SlackClick(models.Model):
 
     id = models.UUIDField(primary_key=True, editable=False)
     question = models.ForeignKey(SlackQuestion, models.CASCADE, related_name="+")
+
+
+class SlackSocket(models.Model):
+    """One of a connection's places for a Socket Mode WebSocket, which an effects process leases.
+
+    The rows are replaced when the connection's token changes, which tells their holders to close.
+    """
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
+    # A digest of the `appToken` and `apiUrl` that it is for.
+    credentials = models.CharField(max_length=64)
+    # A digest of the `apiUrl` and the id of the app, once Slack has named it.
+    app = models.CharField(max_length=64, blank=True)
+    holder = models.UUIDField(null=True)
+    # When the lease ends, and another process may take it.
+    due_at = models.DateTimeField()
+    # A `SocketState`, the cause if it is not connected, and since when.
+    state = models.CharField(max_length=16)
+    error = models.CharField(max_length=500, blank=True)
+    changed_at = models.DateTimeField()

@@ -14,7 +14,7 @@ from django.db.models import F, Q, QuerySet
 
 from approvals.answers import checked_decision
 from approvals.forms import Answer, read_answer
-from approvals.kinds import VotingWait
+from approvals.kinds import VotingWait, voting_kind
 from approvals.models import Decision
 from approvals.voting import cast_vote
 from waits.ending import Outcome, WaitEndedError, answerable, answering
@@ -192,6 +192,7 @@ def decide(recipient: Recipient, decision: str, answer: Answer, route: str) -> N
     wait = recipient.wait
     with recording_refusals():
         spend(wait.workspace, wait.mode, Spender.ANSWER, job_ids=[wait.job_id])
+    voting_kind(wait).confirm(recipient)
     try:
         with answering(recipient.wait) as (tx, wait):
             cast_vote(tx, wait, recipient.person, decision, route, answer.comment, answer.fields)

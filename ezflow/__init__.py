@@ -59,7 +59,10 @@ BEAT_SCHEDULE: dict[str, Any] = {
     "ezflow.sweep": {"task": "ezflow.sweep", "schedule": 1.0},
     "ezflow.prune": {"task": "ezflow.prune", "schedule": 3600.0},
 }
-TASK_ROUTES = {"ezflow.effects": {"queue": "ezflow.effects"}}
+TASK_ROUTES = {
+    "ezflow.effects": {"queue": "ezflow.effects"},
+    "ezflow.slack_sockets": {"queue": "ezflow.effects"},
+}
 
 # No submodule may have one of these names: importing it would replace the function.
 _MODULES = {

@@ -2,6 +2,7 @@ import django.db.models.deletion
 from django.db import migrations, models
 
 import workflows.db.encryption
+import workflows.ids
 
 
 class Migration(migrations.Migration):
@@ -119,5 +120,39 @@ class Migration(migrations.Migration):
             model_name="vote",
             name="key",
             field=models.CharField(blank=True, db_default="", default="", max_length=16),
+        ),
+        migrations.AddField(
+            model_name="slackquestion",
+            name="grid",
+            field=models.CharField(blank=True, db_default="", default="", max_length=64),
+        ),
+        migrations.CreateModel(
+            name="SlackSocket",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=workflows.ids.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("credentials", models.CharField(max_length=64)),
+                ("app", models.CharField(blank=True, max_length=64)),
+                ("holder", models.UUIDField(null=True)),
+                ("due_at", models.DateTimeField()),
+                ("state", models.CharField(max_length=16)),
+                ("error", models.CharField(blank=True, max_length=500)),
+                ("changed_at", models.DateTimeField()),
+                (
+                    "connection",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ezflow_workspaces.connection",
+                    ),
+                ),
+            ],
         ),
     ]

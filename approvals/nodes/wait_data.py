@@ -38,9 +38,11 @@ class SlackApprovalData(VotingData, QuestionData):
 
 
 class ClickData(TypedDict, total=False):
-    """What clicks add to `SlackApprovalData` while the wait is open."""
+    """What look-ups and clicks add to `SlackApprovalData` while the wait is open."""
 
     # The `PendingClick`s, in the order in which they came.
     pendingClicks: list[dict[str, Json]]
     # The error, by user, where someone's last click was refused because the look-up failed.
     uncheckedClicks: dict[str, str]
+    # The accounts that came from the cache, each with the address that named it, or "".
+    cachedAccounts: dict[str, str]

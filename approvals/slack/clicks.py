@@ -1,6 +1,6 @@
 """A click on a question's button. It is stored and acknowledged with no worker.
 
-A click does not say whether its user is a guest, so someone who was not named is looked up first.
+A click says little about its user, so some are looked up first (`standing.needs_check`).
 If Slack does not answer at once, the click is stored as pending and an effect looks them up. Clicks
 count in the order in which they came, and the wait's timeout waits for those that are pending.
 """
@@ -15,18 +15,18 @@ from pydantic import BaseModel
 
 from approvals.answers import options_of
 from approvals.history_kinds import ApprovalHistory
-from approvals.kinds import rules_of
 from approvals.models import Decision, SlackClick, SlackQuestion
 from approvals.nodes.wait_data import ClickData
+from approvals.slack import standing
 from approvals.slack.client import SlackEffect, client_for
 from approvals.slack.message_updates import question_of, record_post
 from approvals.slack.notices import queue_notice
 from approvals.slack.payloads import Click
-from approvals.slack.users import ChannelMember, find_channel_member
+from approvals.slack.users import SlackUser
 from approvals.voting import cast_vote
 from waits.ending import WaitEndedError, answering, waits_by_id
 from waits.models import CommWaitPool
-from waits.recipients.people_wait import MayNotAnswerError, revocation_of
+from waits.recipients.people_wait import MayNotAnswerError
 from waits.recipients.person import Person
 from waits.stored_data import read_data, save_data
 from workflows.definition.outcomes import Call, Failed, RetryPolicy
@@ -59,12 +59,12 @@ def receive_click(connection: Connection, click: Click) -> None:
         return
     if click.decision not in (*Decision.values, *options_of(question.wait)):
         return
-    member = _try_quick_check(question, click)
+    user = _try_quick_check(question, click)
     try:
         with answering(question.wait) as (tx, wait):
             if _is_new(question, click):
                 spend(connection.workspace, connection.mode, Spender.ANSWER, job_ids=[wait.job_id])
-                _accept(tx, wait, question, click, member)
+                _accept(tx, wait, question, click, user)
     except WaitEndedError as error:
         with lock_jobs([question.wait.job_id]) as tx:
             if tx.jobs and _is_new(question, click):
@@ -75,19 +75,6 @@ def _is_new(question: SlackQuestion, click: Click) -> bool:
     """Record a click, and say whether it is new. A refused one must not count when it is resent."""
     id = derived_id(click.wait_id, to_json([click.team, click.user, click.decision, click.at]))
     return SlackClick.objects.get_or_create(id=id, question=question)[1]
-
-
-def _is_in_our_team(question: SlackQuestion, click: Click) -> bool:
-    return click.team is not None and click.team == (
-        question.team or click.posting_team or click.team
-    )
-
-
-def _is_by_an_outsider(wait: CommWaitPool, click: Click) -> bool:
-    if click.home_team in (None, click.team):
-        return False
-    # In an Enterprise Grid a person is in several teams, and a click names any one of them.
-    return not (click.grid and wait.recipients.filter(account=click.user).exists())
 
 
 class PendingClick(BaseModel):
@@ -110,31 +97,27 @@ def unchecked_clicks(wait: CommWaitPool) -> dict[str, str]:
     return dict(read_data(wait, ClickData).get("uncheckedClicks", {}))
 
 
-def _needs_check(wait: CommWaitPool, click: Click) -> bool:
-    return rules_of(wait).open_to_all and not wait.recipients.filter(account=click.user).exists()
-
-
-def _try_quick_check(question: SlackQuestion, click: Click) -> ChannelMember | None:
+def _try_quick_check(question: SlackQuestion, click: Click) -> SlackUser | None:
     """Looks the user up, outside the lock. Returns None if that is needless, paused or fails."""
     wait = question.wait
-    if not wait.already_executed and _needs_check(wait, click) and not why_paused(wait.workflow):
+    is_needed = not wait.already_executed and standing.needs_check(wait, question, click)
+    if is_needed and not why_paused(wait.workflow):
         with suppress(EffectError):
             slack = client_for(wait, question.connection, _QUICK_CHECK_SECONDS)
-            return find_channel_member(slack, click.user)
+            return standing.look_up(slack, wait, click.user)
     return None
 
 
-def _judge_member(wait: CommWaitPool, user: str, member: ChannelMember) -> str | None:
-    """Notes that the user has been checked, and returns why their click is refused, if it is."""
-    unchecked = unchecked_clicks(wait)
-    unchecked.pop(user, None)
+def _judge(
+    wait: CommWaitPool, question: SlackQuestion, click: Click, user: SlackUser
+) -> str | None:
+    """Notes whether the user could be checked, and returns why their click is refused, if it is."""
+    refusal, unchecked = standing.why_refused(wait, question, click, user), unchecked_clicks(wait)
+    unchecked.pop(click.user, None)
+    if refusal == "not_checked":
+        unchecked[click.user] = "Slack shows no address to compare with those who are excluded."
     _store(wait, "uncheckedClicks", unchecked)
-    person = Person(member.address, user)
-    if rules_of(wait).excludes(person):
-        return "excluded"
-    if member.is_guest:
-        return "guest"
-    return "revoked" if revocation_of(wait, person) else None
+    return refusal
 
 
 def _accept(
@@ -142,15 +125,15 @@ def _accept(
     wait: CommWaitPool,
     question: SlackQuestion,
     click: Click,
-    member: ChannelMember | None,
+    user: SlackUser | None,
 ) -> None:
-    if not _is_in_our_team(question, click) or _is_by_an_outsider(wait, click):
+    if standing.is_plainly_an_outsider(question, click):
         _refuse(tx, question, click, "other_team")
         return
     new = PendingClick(click=click, received_at=tx.now)
-    if member:
-        new.refusal = _judge_member(wait, click.user, member)
-    elif _needs_check(wait, click):
+    if user:
+        new.refusal = _judge(wait, question, click, user)
+    elif standing.needs_check(wait, question, click):
         new.awaits = new_id()
         request = {"connection": question.connection, "wait": str(wait.id), "user": click.user}
         check = Call(CHECK_USER, request, _CHECK_RETRY)
@@ -197,7 +180,7 @@ def _refuse(tx: JobTransaction, question: SlackQuestion, click: Click, reason: s
     detail = {"decision": click.decision, "route": "slack", "reason": reason}
     tx.add_history(job, ApprovalHistory.VOTE_REFUSED, wait, actor=click.user, **detail)
     queue_notice(tx, question, click, reason)
-    if _is_in_our_team(question, click):
+    if standing.is_in_our_team(question, click):
         record_post(tx, wait, click.channel, click.ts)
 
 
@@ -205,29 +188,29 @@ class CheckUser(SlackEffect):
     """Looks up the user of a pending click, and then counts or refuses the click."""
 
     def perform(self, effect: Effect) -> Json:
-        slack = client_for(effect.job, question_of(effect.request["wait"]).connection)
-        return find_channel_member(slack, effect.request["user"])._asdict()
+        question = question_of(effect.request["wait"])
+        slack = client_for(effect.job, question.connection)
+        return standing.look_up(slack, question.wait, effect.request["user"])._asdict()
 
     def succeeded(self, tx: JobTransaction, effect: Effect, result: Json) -> None:
-        wait = _wait_of(tx, effect)
-        refusal = _judge_member(wait, effect.request["user"], ChannelMember(**result))
-        self._conclude(tx, effect, wait, refusal)
+        self._conclude(tx, effect, _wait_of(tx, effect), SlackUser(**result))
 
     def failed(self, tx: JobTransaction, effect: Effect, error: Failed) -> None:
         wait, user = _wait_of(tx, effect), effect.request["user"]
         detail = {"user": user, **vars(error)}
         tx.add_history(effect.job, ApprovalHistory.SLACK_CHECK_FAILED, effect, **detail)
         _store(wait, "uncheckedClicks", unchecked_clicks(wait) | {user: error.message})
-        self._conclude(tx, effect, wait, "not_checked")
+        self._conclude(tx, effect, wait, None)
 
     def _conclude(
-        self, tx: JobTransaction, effect: Effect, wait: CommWaitPool, refusal: str | None
+        self, tx: JobTransaction, effect: Effect, wait: CommWaitPool, user: SlackUser | None
     ) -> None:
-        pending = pending_clicks(wait)
+        pending, question = pending_clicks(wait), question_of(str(wait.id))
         for each in pending:
             if each.awaits == effect.id:
-                each.awaits, each.refusal = None, refusal
-        _count_ready_clicks(tx, wait, question_of(str(wait.id)), pending)
+                each.awaits = None
+                each.refusal = _judge(wait, question, each.click, user) if user else "not_checked"
+        _count_ready_clicks(tx, wait, question, pending)
 
 
 def _wait_of(tx: JobTransaction, effect: Effect) -> CommWaitPool:

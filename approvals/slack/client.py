@@ -3,7 +3,10 @@
 import json
 from dataclasses import replace
 from http import HTTPStatus
+from typing import Self
 from urllib.parse import urlencode
+
+from pydantic import Field, model_validator
 
 from workflows.definition.values import Json
 from workflows.engine.effects import Destination, EffectError, EffectKind, FailureKind, Pushback
@@ -14,6 +17,8 @@ from workflows.outbound.urls import BaseUrl
 from workflows.workspaces.connection_kinds import ConnectionKind, Secret
 from workflows.workspaces.connections import Owner, load_connection
 
+# A page of users is the largest.
+_MAX_ANSWER_BYTES = 4 * 2**20
 _MEANINGS: dict[str, tuple[FailureKind, Pushback | None]] = {
     **dict.fromkeys(("ratelimited", "rate_limited"), (FailureKind.UNSENT, Pushback.THROTTLED)),
     "service_unavailable": (FailureKind.UNSENT, Pushback.DOWN),
@@ -34,8 +39,19 @@ class SlackApp(ConnectionKind):
     """A `slack` connection's settings. `SlackConnection` adds its webhook."""
 
     bot_token: Secret
-    signing_secret: Secret
+    signing_secret: Secret | None = Field(
+        None, description="For clicks that Slack sends to the webhook URL."
+    )
+    app_token: Secret | None = Field(
+        None, description="An app-level token (xapp-…), for Socket Mode. It needs no webhook URL."
+    )
     api_url: BaseUrl = "https://slack.com/api/"
+
+    @model_validator(mode="after")
+    def _can_receive_clicks(self) -> Self:
+        if not (self.signing_secret or self.app_token):
+            raise ValueError("Give `signingSecret`, or `appToken` for Socket Mode.")
+        return self
 
 
 class SlackRefusedError(EffectError):
@@ -51,22 +67,15 @@ class SlackRefusedError(EffectError):
 class SlackClient:
     """Makes one request for each call: the effect's retry policy decides whether to repeat it."""
 
-    def __init__(self, app: SlackApp, timeout: float = TIMEOUT_SECONDS) -> None:
+    def __init__(self, app: SlackApp, timeout: float = TIMEOUT_SECONDS, owner: str = "") -> None:
         self._app, self._timeout = app, timeout
+        # Clients with the same identity may share what Slack has told them.
+        self.identity = (owner, app.api_url, app.bot_token)
 
     def post(self, **message: Json) -> tuple[str, str]:
         """Posts a message whose links Slack won't visit. Returns the channel's id and its `ts`."""
         answer = self.call("chat.postMessage", **message, unfurl_links=False, unfurl_media=False)
         return str(answer.get("channel")), str(answer.get("ts"))
-
-    def team(self) -> str:
-        """Returns the id of the app's team, or "" if Slack refuses. A bad token fails later."""
-        try:
-            return str(self.call("auth.test").get("team_id") or "")
-        except EffectError as error:
-            if error.failure_kind is not FailureKind.PERMANENT:
-                raise
-            return ""
 
     def call(self, method: str, **arguments: Json) -> Json:
         """Calls a method of the Web API. Raises `EffectError` unless Slack answers `ok`."""
@@ -76,10 +85,18 @@ class SlackClient:
             content_type, body = "application/json;charset=utf-8", json.dumps(given)
         else:
             content_type, body = "application/x-www-form-urlencoded", urlencode(given)
-        token = self._app.bot_token.get_secret_value()
+        app_token = self._app.app_token if method.startswith("apps.") else None
+        token = (app_token or self._app.bot_token).get_secret_value()
         headers = {"Authorization": f"Bearer {token}", "Content-Type": content_type}
         url = f"{self._app.api_url.removesuffix('/')}/{method}"
-        reply = call("POST", url, headers=headers, body=body.encode(), timeout=self._timeout)
+        reply = call(
+            "POST",
+            url,
+            headers=headers,
+            body=body.encode(),
+            timeout=self._timeout,
+            max_bytes=_MAX_ANSWER_BYTES,
+        )
         if reply.status == HTTPStatus.NOT_FOUND:
             raise SlackRefusedError(method, "unknown_method")
         if not reply.ok:
@@ -102,7 +119,8 @@ class SlackEffect(EffectKind):
 
 
 def client_for(owner: Owner, connection: str, timeout: float = TIMEOUT_SECONDS) -> SlackClient:
-    return SlackClient(load_connection(owner, connection, SlackApp)[1], timeout)
+    row, app = load_connection(owner, connection, SlackApp)
+    return SlackClient(app, timeout, row.public_id)
 
 
 def _parsed(reply: Reply) -> Json:

@@ -1,6 +1,8 @@
 """The `slack` connection: one Slack app, installed in one team, and its request URL."""
 
-from django.http import HttpResponse
+import json
+
+from django.http import HttpResponse, JsonResponse
 from slack_sdk.signature import SignatureVerifier
 
 from approvals.nodes.send_slack import SLACK
@@ -15,10 +17,17 @@ class SlackConnection(SlackApp):
     webhook_methods = ("POST",)
 
     def is_authentic(self, incoming: Incoming) -> bool:
+        if self.signing_secret is None:
+            return False
         verifier = SignatureVerifier(self.signing_secret.get_secret_value())
         return verifier.is_valid_request(incoming.request.body, dict(incoming.request.headers))
 
     def receive(self, incoming: Incoming) -> HttpResponse:
-        if click := read_click(incoming.request.body):
+        if incoming.request.content_type == "application/json":
+            # The Events API, of which only the test of a new request URL concerns us.
+            event = json.loads(incoming.request.body)
+            if event["type"] == "url_verification":
+                return JsonResponse({"challenge": event["challenge"]})
+        elif click := read_click(incoming.request.body):
             receive_click(incoming.connection, click)
         return HttpResponse()

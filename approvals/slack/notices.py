@@ -4,6 +4,7 @@ from approvals.history_kinds import ApprovalHistory
 from approvals.models import SlackQuestion
 from approvals.slack.client import SlackEffect, client_for
 from approvals.slack.payloads import Click
+from approvals.slack.standing import NOT_CHECKED
 from waits.look import look_of_wait
 from workflows.definition.outcomes import Call, Failed, RetryPolicy
 from workflows.definition.values import Json, to_json
@@ -21,9 +22,7 @@ _NOTICES = {
     "not_asked": gettext("You are not among those who may decide this request."),
     "guest": gettext("Guests can decide only the requests that name them."),
     "revoked": gettext("You are no longer an active member of the workspace that asks this."),
-    "not_checked": gettext(
-        "You could not be looked up in Slack. Try again, or tell whoever runs this service."
-    ),
+    "not_checked": NOT_CHECKED,
     "already_answered": gettext("You have already answered this request."),
     "wait_ended": gettext("Too late: this request is closed."),
 }

@@ -1,4 +1,4 @@
-"""Reads a click from what Slack posts to the request URL."""
+"""Reads a click from what Slack posts to the request URL, or sends over a socket."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from uuid import UUID
 from pydantic import AliasPath, BaseModel, Field, field_validator
 
 from approvals.models import Decision
+from workflows.definition.values import Json
 
 # Begins the `action_id` of an option's button, to tell it from an app's other buttons.
 OPTION_PREFIX = "option:"
@@ -42,7 +43,11 @@ def read_click(body: bytes) -> Click | None:
     form = parse_qs(body.decode(), max_num_fields=100)
     if "ssl_check" in form:
         return None
-    payload = json.loads(form["payload"][0])
+    return click_in(json.loads(form["payload"][0]))
+
+
+def click_in(payload: Json) -> Click | None:
+    """Parse an interaction's payload. Return None unless it is a click on one of our buttons."""
     if payload["type"] != "block_actions":
         return None
     action = payload["actions"][0]

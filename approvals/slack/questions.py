@@ -17,7 +17,8 @@ from approvals.slack.clicks import pending_clicks, unchecked_clicks
 from approvals.slack.client import SlackEffect, client_for
 from approvals.slack.message_updates import question_of, record_post, refresh_messages
 from approvals.slack.notices import SideMessage
-from approvals.slack.users import find_person
+from approvals.slack.standing import confirm_recipient, note_cached
+from approvals.slack.users import Directory
 from waits.ending import Outcome, answerable, end_waits, if_answerable
 from waits.kinds import register_wait_kind
 from waits.look import look_of_wait
@@ -88,10 +89,14 @@ class SlackWait(VotingWait):
         except ValueError as error:
             raise InvalidError("invalid_address", str(error)) from None
         try:
-            person = find_person(client_for(wait, _data(wait)["connection"]), person, to_ask=True)
+            directory = Directory(client_for(wait, _data(wait)["connection"]), use_cache=False)
+            person = directory.find_approver(person).person
         except EffectError as error:
             raise ConflictError("slack_error", error.message) from None
         return with_members_users(wait.workspace_id, [person])[0]
+
+    def confirm(self, recipient: Recipient) -> None:
+        confirm_recipient(recipient, _data(recipient.wait)["connection"])
 
     def tell_replaced(
         self, tx: JobTransaction, wait: CommWaitPool, recipient: Recipient, actor: str
@@ -192,23 +197,21 @@ class _QuestionEffect(SlackEffect):
 class LookUp(_QuestionEffect):
     def perform(self, effect: Effect) -> Json:
         question = question_of(effect.request["wait"])
-        slack, rules = client_for(effect.job, question.connection), rules_of(question.wait)
-        start = len(_data(question.wait).get("lookedUp", ()))
-        barred = People(rules.barred)
-        found = [
-            find_person(
-                slack,
-                person,
-                to_ask=person not in barred,
-                # The author didn't name these, and so can't mend a name that Slack doesn't know.
-                may_be_absent=bool(person.groups) or person in rules.requesters,
-            )
-            for person in rules.everyone[start : start + _LOOK_UPS_PER_EFFECT]
-        ]
-        return {"team": slack.team(), "people": [person.as_json() for person in found]}
+        directory = Directory(client_for(effect.job, question.connection), use_cache=True)
+        rules, start = rules_of(question.wait), len(_data(question.wait).get("lookedUp", ()))
+        barred, people, cached = People(rules.barred), [], {}
+        for person in rules.everyone[start : start + _LOOK_UPS_PER_EFFECT]:
+            find = directory.find_excluded if person in barred else directory.find_approver
+            # The author didn't name these, and so can't mend a name that Slack doesn't know.
+            found = find(person, may_be_absent=bool(person.groups) or person in rules.requesters)
+            people.append(found.person.as_json())
+            if found.is_cached:
+                cached[found.person.account] = person.address
+        return {"home": directory.home(), "people": people, "cached": cached}
 
     def succeeded(self, tx: JobTransaction, effect: Effect, result: Json) -> None:
         for wait in if_answerable(tx, effect.request["wait"]):
+            note_cached(wait, result["cached"])
             data, everyone = _data(wait), rules_of(wait).everyone
             found = [*data.get("lookedUp", ()), *result["people"]]
             is_complete = len(found) == len(everyone)
@@ -216,7 +219,7 @@ class LookUp(_QuestionEffect):
             if not is_complete:
                 _queue(tx, wait, LOOK_UP)
                 return
-            SlackQuestion.objects.filter(wait=wait).update(team=result["team"])
+            SlackQuestion.objects.filter(wait=wait).update(**result["home"])
             people = with_members_users(wait.workspace_id, map(Person.from_json, found))
             voting_kind(wait).begin_with(tx, wait, dict(zip(everyone, people, strict=True)))
 
@@ -224,19 +227,23 @@ class LookUp(_QuestionEffect):
 class LookUpDelegate(SideMessage):
     """Finds a delegate's account, and mentions them unless it is excluded or has a seat."""
 
-    def perform(self, effect: Effect) -> str:
+    def perform(self, effect: Effect) -> Json:
         delegate = Recipient.objects.get(id=effect.request["recipient"])
-        slack = client_for(effect.job, effect.request["connection"])
-        return find_person(slack, delegate.person, to_ask=True).account
+        directory = Directory(client_for(effect.job, effect.request["connection"]), use_cache=True)
+        person, is_cached = directory.find_approver(delegate.person)
+        cached = {person.account: delegate.address} if is_cached else {}
+        return {"account": person.account, "cached": cached}
 
     def succeeded(self, tx: JobTransaction, effect: Effect, result: Json) -> None:
         for wait in if_answerable(tx, effect.request["wait"]):
+            note_cached(wait, result["cached"])
+            account = result["account"]
             delegate = wait.recipients.filter(id=effect.request["recipient"], may_answer=True)
-            delegate.update(account=result)
+            delegate.update(account=account)
             voting_kind(wait).seats_changed(tx, wait)
             tx.flush()
             if delegate.exists():
-                _queue(tx, wait, FOLLOW_UP, occasion=Occasion.DELEGATION.value, accounts=[result])
+                _queue(tx, wait, FOLLOW_UP, occasion=Occasion.DELEGATION.value, accounts=[account])
                 refresh_messages(tx, wait)
 
 

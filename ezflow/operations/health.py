@@ -1,5 +1,6 @@
 """/healthz and /readyz. Anyone may call them, so they give causes but no addresses."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from kombu.exceptions import OperationalError
 
+from approvals.slack.socket_status import SocketState, socket_statuses
 from ezflow.operations.write_probe import DiskFullError, probe_writes
 from workflows.db import clock
 from workflows.db.errors import describe_error
@@ -49,6 +51,10 @@ def readyz(request: HttpRequest) -> JsonResponse:
     with suppress(DatabaseError):
         if checks["database"] == OK and (cause := why_all_paused()):
             body["paused"] = vars(cause)
+        # One workspace's refused token is no reason to call the installation unready.
+        if checks["database"] == OK and (statuses := socket_statuses()):
+            counts = Counter(status.state for status in statuses.values())
+            body["slackSockets"] = {state: counts[state] for state in SocketState}
     if all(result == OK for result in checks.values()):
         return JsonResponse({"status": OK, **body})
     return JsonResponse({"status": "unavailable", **body}, status=HTTPStatus.SERVICE_UNAVAILABLE)

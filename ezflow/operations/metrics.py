@@ -1,5 +1,6 @@
 """/metrics. All of it is read from the database, so every web process gives the same answer."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from http import HTTPStatus
@@ -14,6 +15,7 @@ from django.utils.crypto import constant_time_compare
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from approvals.slack.socket_status import SocketState, socket_statuses
 from ezflow.operations.health import probe
 from waits.deadlines import DEADLINES, LATE_TIMERS, PAUSE_AFTER_ERROR
 from waits.models import CommWaitPool
@@ -68,6 +70,7 @@ class _DatabaseCollector:
         yield from _backlogs(now)
         for name, (meaning, value) in _gauges(now).items():
             yield GaugeMetricFamily(f"ezflow_{name}", meaning, value)
+        yield _slack_sockets()
         yield from _totals()
 
 
@@ -106,6 +109,16 @@ def _gauges(now: datetime) -> dict[str, tuple[str, float]]:
             _age(swept_at, now) if swept_at else float("inf"),
         ),
     }
+
+
+def _slack_sockets() -> Metric:
+    counts = Counter((row.mode, status.state) for row, status in socket_statuses().items())
+    family = GaugeMetricFamily(
+        "ezflow_slack_sockets", "Connections that use Socket Mode.", labels=["mode", "state"]
+    )
+    for labels in product(Mode.values, SocketState):
+        family.add_metric([str(label) for label in labels], counts[labels])
+    return family
 
 
 def _lateness(now: datetime) -> float:

@@ -84,5 +84,7 @@ def sweep_at_boot(**_: Any) -> None:
         app.send_task("ezflow.sweep")
         # Beat first asks an hour after its own start, which frequent restarts would never reach.
         app.send_task("ezflow.prune")
+        # Clicks are taken even while no worker runs the sweep.
+        app.send_task("ezflow.slack_sockets")
     except OperationalError as error:
         logger.warning("The first sweep is left to beat: %s", error)

@@ -20,6 +20,7 @@ ANN = "ann@customer.example"
 NOT_A_JOBS = {
     "WebhookRequest",
     "StoredValue",
+    "SlackSocket",
     *("Workspace", "Member", "ApiKey", "Domain", "Connection", "Workflow", "WorkflowVersion"),
     *("Suppression", "LoginAttempt", "Heartbeat", "MetricCounter", "CancelRequest", "TicketKey"),
     *("Change", "ArchivedJob", "ArchivedDecision", "UsedIdempotencyKey", "FormSubmission"),

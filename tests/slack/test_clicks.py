@@ -2,6 +2,7 @@ import json
 from urllib.parse import urlencode
 
 import pytest
+from django.test import Client
 
 from tests.slack.conftest import followed
 from tests.support.api import Api, refusal
@@ -157,14 +158,15 @@ def test_a_click_after_the_deadline_loses_however_late_the_timer_runs(world, sla
     assert "Too late" in slack.private[0][1]
 
 
-@pytest.mark.parametrize(
-    ("fields", "status"), [({"approvers": ["UANN"]}, "COMPLETED"), ({}, "WAITING")]
-)
-def test_in_a_grid_a_named_approver_may_be_at_home_in_a_sister_team(ask, click, fields, status):
-    run = ask(**fields)
-    click("UANN", "approve", user_team="TSISTER", enterprise="EACME")
+def test_the_test_of_a_new_request_url_is_answered_only_if_signed(slack):
+    body = json.dumps({"type": "url_verification", "challenge": "say <this>"}).encode()
 
-    assert run.status == status
+    def post(**signing):
+        headers = slack.signed(body, **signing)[1]
+        return Client().post(slack.webhook_url, body, "application/json", headers=headers)
+
+    assert post().json() == {"challenge": "say <this>"}
+    assert post(secret="guess").status_code == 401
 
 
 def test_a_person_is_still_told_while_the_clicks_own_url_is_down(slack, ask, click):

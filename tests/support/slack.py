@@ -74,7 +74,10 @@ class Slack(HttpServer):
             "apiUrl": f"{self.url}/api/",
         }
         self.default = self._route
+        # The id of the Enterprise Grid organisation that the team is in, if it is.
+        self.grid = None
         self.users = {}
+        self.page_size = 1000
         for name in PEOPLE:
             self.add_user(name)
         self.messages = []
@@ -103,23 +106,26 @@ class Slack(HttpServer):
     def question(self):
         return [message for message in self.messages if message.buttons(0)][-1]
 
-    def signed_click(
-        self, user, action, message=None, *, team=TEAM, user_team=None, enterprise=None, **signing
-    ):
-        """The body and headers of a click, on the buttons as they were first posted."""
+    def signed_click(self, user, action, message=None, *, secret=None, age=0, **teams):
+        """The body and headers of a click."""
+        payload = self.click_payload(user, action, message, **teams)
+        return self.signed(urlencode({"payload": json.dumps(payload)}).encode(), secret, age)
+
+    def click_payload(self, user, action, message=None, *, team=TEAM, user_team=None):
+        """A click on the buttons as they were first posted."""
         message = message or self.question
         name = self.users[user]["name"]
-        payload = {
+        user_team = user_team or (self.users[user]["team_id"] if team == TEAM else team)
+        return {
             "type": "block_actions",
-            "team": {"id": team},
-            "enterprise": enterprise and {"id": enterprise},
+            "team": team and {"id": team},
+            "enterprise": self.grid and {"id": self.grid},
             "message": {"team": TEAM, "ts": message.ts},
-            "user": {"id": user, "username": name, "name": name, "team_id": user_team or team},
+            "user": {"id": user, "username": name, "name": name, "team_id": user_team},
             "container": {"type": "message", "channel_id": CHANNEL, "message_ts": message.ts},
             "response_url": f"{self.url}/actions/respond?{user}",
             "actions": [message.buttons(0)[action] | {"action_ts": self._new_ts()}],
         }
-        return self.signed(urlencode({"payload": json.dumps(payload)}).encode(), **signing)
 
     def signed(self, body, secret=None, age=0):
         timestamp = str(int(time.time()) - age)
@@ -162,7 +168,9 @@ class Slack(HttpServer):
         return _ok()
 
     def _auth_test(self, fields):
-        return _ok(team_id=TEAM, user_id="UBOT")
+        return _ok(
+            team_id=TEAM, user_id="UBOT", **({"enterprise_id": self.grid} if self.grid else {})
+        )
 
     def _users_info(self, fields):
         user = self.users.get(fields["user"])
@@ -170,7 +178,15 @@ class Slack(HttpServer):
 
     def _users_lookupbyemail(self, fields):
         found = [u for u in self.users.values() if u["profile"].get("email") == fields["email"]]
-        return _ok(user=found[0]) if found else refused("users_not_found")
+        active = [user for user in found if not user.get("deleted")]
+        return _ok(user=active[0]) if active else refused("users_not_found")
+
+    def _users_list(self, fields):
+        """It has the deactivated too, and may give fewer than were asked for."""
+        start, users = int(fields.get("cursor", 0)), list(self.users.values())
+        end = start + min(int(fields["limit"]), self.page_size)
+        more = {"next_cursor": str(end) if end < len(users) else ""}
+        return _ok(members=users[start:end], response_metadata=more)
 
     def _chat_postmessage(self, fields):
         if fields["channel"] not in (CHANNEL, "#approvals"):

@@ -15,6 +15,7 @@ from workflows.engine.effects.kinds import (
 from workflows.engine.effects.priority import place_in_line
 from workflows.engine.effects.python_steps import as_data, execute_step
 from workflows.engine.effects.steps.discovery import module_exists
+from workflows.engine.effects.thread_pool import ThreadPool
 from workflows.engine.effects.unknown_outcomes import (
     IN_DOUBT,
     OUTCOME_UNKNOWN,
@@ -35,6 +36,7 @@ __all__ = [
     "EffectKind",
     "FailureKind",
     "Pushback",
+    "ThreadPool",
     "Waiting",
     "as_data",
     "before_call",

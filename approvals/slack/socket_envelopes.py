@@ -1,0 +1,57 @@
+"""What becomes of a click that came over a socket."""
+
+import logging
+from uuid import UUID
+
+from django.db.models import Q
+
+from approvals.models import SlackQuestion, SlackSocket
+from approvals.slack.clicks import receive_click
+from approvals.slack.payloads import Click, click_in
+from workflows.budget_refusals import recording_refusals
+from workflows.definition.values import Json
+from workflows.errors import OverBudgetError
+from workflows.queue.error_handling import log_errors
+
+logger = logging.getLogger(__name__)
+
+
+def click_in_envelope(envelope: Json) -> Click | None:
+    """Returns None for anything else that the app is sent, such as an event or a command."""
+    if envelope.get("type") != "interactive":
+        return None
+    try:
+        return click_in(envelope["payload"])
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        logger.warning("A Slack interaction was unreadable: %s", type(error).__name__)
+        return None
+
+
+def store_click(click: Click, place_id: UUID, credentials: str, app: str) -> bool:
+    """Commits a click, and says whether it may be acknowledged. If not, it changed nothing.
+
+    Slack sends a click over any one of its app's sockets, which may be another connection's.
+    """
+    with log_errors("Storing a Slack click"):
+        questions = SlackQuestion.objects.filter(wait_id=click.wait_id)
+        found = questions.values_list("connection", "wait__workspace_id", "wait__mode").first()
+        if found is None:
+            return True
+        same_app = Q(credentials=credentials) | Q(app=app) if app else Q(credentials=credentials)
+        name, workspace_id, mode = found
+        places = SlackSocket.objects.filter(
+            same_app,
+            connection__name=name,
+            connection__workspace_id=workspace_id,
+            connection__mode=mode,
+        )
+        if not (place := places.select_related("connection__workspace").first()):
+            # Either it is no click for this app, or this socket's token has just been replaced.
+            return SlackSocket.objects.filter(id=place_id).exists()
+        try:
+            with recording_refusals():
+                receive_click(place.connection, click)
+        except OverBudgetError:
+            return False
+        return True
+    return False
