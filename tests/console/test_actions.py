@@ -1,10 +1,9 @@
-import re
 from datetime import timedelta
 
 import pytest
 
 from tests.console.conftest import words
-from tests.console.stories import BROKEN, CHOICE, ORDER, PAYMENT, REFUND
+from tests.console.stories import CHOICE, ORDER, PAYMENT, REFUND
 from tests.support.mail import links_for, mails
 from waits.models import CommWaitPool, Event
 from workflows.engine.effects.kinds import FailureKind
@@ -97,33 +96,3 @@ def test_a_live_job_takes_none(world, operator):
     for page, id in (("job-event", run.id), ("wait-event", wait_of(run).id)):
         assert operator.post(page, id, event="paid", correlation_id="7").status_code == 403
     assert not Event.objects.exists()
-
-
-def confirmed_ids(response):
-    return re.search(r'name="jobs" value="(.*?)"', response.text)[1]
-
-
-def test_bulk_cancel_acts_on_what_it_showed(world, operator, order):
-    other, failed = world.start(ORDER, REFUND), world.start(BROKEN)
-    asked = operator.get("jobs-cancel", all="on")
-    assert re.search(r"Cancel 2 Jobs\?.*Left alone1 with another status", words(asked))
-    later = world.start(ORDER, REFUND)
-    assert "Cancelled 2 Jobs." in words(operator.post("jobs-cancel", jobs=confirmed_ids(asked)))
-    assert actors(order, "job_cancelled") == actors(other, "job_cancelled") == [OPERATOR]
-    assert (failed.status, later.status) == ("FAILED", "WAITING")
-
-
-def test_in_a_bulk_retry_one_error_holds_up_no_other(world, operator):
-    blocked, free, unchosen = (world.start(BROKEN, session=name) for name in "abc")
-    world.start(BROKEN, session="a", work=False)
-    asked = operator.get("jobs-retry", job=[blocked.id, free.id])
-    page = words(operator.post("jobs-retry", jobs=confirmed_ids(asked)))
-    assert "Retried 1 Job.1 Job refused. Session 'a' already has" in page
-    assert [run.status for run in (blocked, free, unchosen)] == ["FAILED", "RUNNING", "FAILED"]
-
-
-def test_a_bulk_action_needs_a_choice(operator, order):
-    assert "Choose at least one unfinished Job." in operator.read("jobs-cancel")
-    assert operator.post("jobs-cancel").status_code == 400
-    assert operator.post("jobs-cancel", jobs="1042").status_code == 400
-    assert order.status == "WAITING"

@@ -35,8 +35,40 @@ def test_one_box_finds_a_job_by_whatever_is_known_of_it(world, operator, channel
     }
     for run, texts in clues.items():
         assert [found(operator, q=text) for text in texts] == [[run.id]] * len(texts)
-    assert found(operator, q="-") == [order.id]
+    assert set(found(operator, q="-")) == {order.id, payment.id}
     assert found(operator, q="%") == found(operator, q="1042", status="FAILED") == []
+
+
+def test_a_whole_match_hides_no_partial_one(world, operator):
+    stop = "stopOn: [{event: refunded, correlationId: '{{ input.key }}'}]"
+    stoppable = f"slug: stoppable\n{stop}\nnodes: [{{id: nap, type: DELAY, duration: P1D}}]"
+    whole = {
+        world.start(BROKEN, session="1042").id,
+        world.start(BROKEN, session="#1042").id,
+        world.start(PAYMENT, {"invoice": 1042}).id,
+        world.start(stoppable, {"key": 1042}).id,
+        world.start(stoppable, {"key": "1042"}, mode="test").id,
+    }
+    in_part = {
+        world.start(BROKEN, session="order-1042").id,
+        world.start(BROKEN, subject="shop.order:1042").id,
+        world.start(PAYMENT, {"invoice": "INV-1042"}).id,
+    }
+    world.start(stoppable, {"key": 1043})
+    world.api.post("events", {"event": "refunded", "correlationId": 1042})
+    world.work()
+    for text in ("1042", "#1042", "# 1042"):
+        assert set(found(operator, q=text)) == whole | in_part
+        assert set(found(operator, q=text, whole="on")) == whole
+
+
+def test_a_filter_takes_a_partial_search_to_older_jobs(world, operator, monkeypatch):
+    monkeypatch.setattr("ezflow.console.jobs.search.PARTIAL_SEARCH_DEPTH", 1)
+    old = world.start(BROKEN, session="order-1042")
+    world.skip(days=1)
+    world.start(BROKEN)
+    assert found(operator, q="1042") == []
+    assert found(operator, q="1042", until="2027-01-04") == [old.id]
 
 
 def test_filters_combine(world, operator):
@@ -84,8 +116,8 @@ def test_the_overview_counts_jobs_in_the_hour_that_they_started(world, operator)
         "09:00": {"FAILED": 1},
         "11:00": {"WAITING": 1},
     }
-    assert operator.get("overview", period="week").context["activity"].totals["FAILED"] == 2
-    assert operator.get("overview", mode="test").context["activity"].totals["WAITING"] == 0
+    assert operator.get("overview", period="week").context["activity"].totals["FAILED"].value == 2
+    assert operator.get("overview", mode="test").context["activity"].totals["WAITING"].value == 0
 
 
 def test_the_chart_says_where_it_stopped_counting(world, operator, monkeypatch):
@@ -94,7 +126,7 @@ def test_the_chart_says_where_it_stopped_counting(world, operator, monkeypatch):
         world.start(BROKEN)
         world.skip(minutes=1)
     page = operator.get("overview")
-    assert page.context["activity"].totals["FAILED"] == 2
+    assert page.context["activity"].totals["FAILED"].value == 2
     assert "those since 2027-01-04 09:01:00 UTC" in words(page)
 
 
@@ -104,8 +136,8 @@ def test_the_overview_lists_old_waits_and_near_deadlines(world, operator):
     world.skip(hours=6)
     payment = world.start(PAYMENT, {"invoice": "7"})
     page = operator.get("overview").context
-    assert [wait.job_id for wait in page["oldest"]] == [order.id, payment.id]
-    assert [wait.job_id for wait in page["closing"]] == [payment.id]
+    assert [wait.job_id for wait in page["oldest"].rows] == [order.id, payment.id]
+    assert [wait.job_id for wait in page["closing"].rows] == [payment.id]
 
 
 def test_a_clean_up_shows_when_it_cannot_start_and_when_it_fails(world, operator):

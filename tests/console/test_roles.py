@@ -23,7 +23,7 @@ from waits.recipients.delegations import set_delegation
 from waits.recipients.groups import get_group, put_group
 from workflows.files.file import File
 from workflows.files.store import FileStore
-from workflows.models import Delivery, StoredValue
+from workflows.models import BulkAction, Delivery, StoredValue
 from workflows.workspaces.connections import save_connection
 from workflows.workspaces.domains import add_domain
 from workflows.workspaces.members import add_member
@@ -31,7 +31,8 @@ from workflows.workspaces.tenants import create_workspace
 
 # A page that is in neither set is for owners.
 OPEN_TO_OPERATORS = {
-    *("overview", "jobs", "jobs-cancel", "jobs-retry"),
+    *("overview", "jobs", "jobs-cancel", "jobs-retry", "waits", "problems"),
+    *("bulk-actions", "bulk-action", "bulk-action-stop"),
     *("job", "job-input", "job-step", "job-history", "job-cancel", "job-retry", "job-event"),
     *("job-file", "step-resolve", "step-retry"),
     *("wait-expire", "wait-extend", "wait-resend", "wait-reassign", "wait-event"),
@@ -75,7 +76,19 @@ class Furnished:
         self.jobs = [order, failed, payment]
         world.start(COUNT, {"key": MARKUP})
         world.save(flow({"id": "night", "cron": "0 0 * * *"}, slug="nightly"))
+        bulk = BulkAction.objects.create(
+            workspace=workspace,
+            kind="retry",
+            actor=MARKUP,
+            shown_at=timezone.now(),
+            created_at=timezone.now(),
+            due_at=ends,
+            total=2,
+            counts={"refused": 1},
+        )
+        bulk.items.create(job=failed.job, outcome="refused", reason=MARKUP)
         self.values = {
+            "action_id": bulk.id,
             "value_id": StoredValue.objects.get().id,
             "job_id": order.id,
             "job-file:id": file["file"],
@@ -177,14 +190,28 @@ def test_an_owner_reaches_no_row_of_another_workspace_from_their_own(acme, rival
     client = signed_in(rival, "owner")
     job = acme.jobs[0].job
     clues = [job.id, job.tracking_id, acme.values["wait_id"], "bob@example.com", "x-priv"]
-    queries = [{"job": job.id}, {"all": "on"}, {"mode": "test"}, *({"q": clue} for clue in clues)]
+    queries = [
+        {"job": job.id},
+        {"all": "on"},
+        {"mode": "test"},
+        {"action": acme.values["action_id"]},
+    ]
+    queries += [{"q": clue} for clue in clues]
     pages, before = dict(acme.addresses("rival")), everything()
-    for name in ("overview", "jobs", "jobs-cancel", "jobs-retry", "workflows"):
+    for name in (
+        "overview",
+        "jobs",
+        "jobs-cancel",
+        "jobs-retry",
+        "workflows",
+        "waits",
+        "bulk-actions",
+    ):
         for query in queries:
             assert "private" not in client.get(pages[name], query, follow=True).text, name
     assert client.get(pages["jobs"], {"workflow": "order"}).status_code == 400
     for name in ("jobs-cancel", "jobs-retry"):
-        assert " 0 Jobs." in client.post(pages[name], acme.form, follow=True).text
+        assert "no Job matches" in client.post(pages[name], acme.form).text
     with_rows = {n.removeprefix("ezflow-") for n, p in admin_routes() if p - {"workspace", "kind"}}
     # Checking a definition's text looks up nothing by the slug in its address.
     for name in with_rows.intersection(pages) - {"workflow-check"}:

@@ -42,6 +42,7 @@ CONSOLE = {
     "workflow-upgrade": {},
     "jobs-retry": {},
     "jobs-cancel": {},
+    "bulk-action-stop": {},
     "workflow-new": {},
     "workflow-edit": {"source": ORDER + "# Changed"},
     "workflow-test": {},
@@ -202,6 +203,7 @@ def test_every_form_acts_once_without_javascript(
         world.workspace, "job-retry", world.start(acme.jobs[1].job.workflow).id
     )
     addresses |= repair_pages(world, partner)
+    addresses["bulk-action-stop"] = addresses["bulk-action"]
     addresses["domain-verify"] = addresses["domains"]
     with browser.new_context(
         java_script_enabled=False, base_url=live_server.url, viewport={"width": 400, "height": 300}

@@ -10,7 +10,7 @@ from tests.events.flows import flow, wait
 from tests.support.forms import form_in
 from tests.support.inbox import SignedIn, words_of
 from tests.support.mail import links_in
-from workflows.models import Job
+from workflows.models import BulkAction, Job
 from workflows.workspaces.connections import get_connection, save_connection
 from workflows.workspaces.members import add_member
 
@@ -102,9 +102,12 @@ def test_a_bulk_retry_leaves_out_a_job_that_has_failed_again_since(world, owner)
     world.skip(seconds=1)
     owner.post("job-retry", failed_again.id)
     world.work()
-    shown = words_of(form.send(follow=True))
-    assert "Retried 1 Job." in shown
-    assert f"Job {failed_again.id} ended after you opened the page." in shown
+    form.send()
+    world.work()
+    shown = owner.read("bulk-action", BulkAction.objects.get().id)
+    assert "Retried 1 of 2 Jobs." in shown
+    assert failed_again.job.session in shown
+    assert "It failed after the Jobs were shown." in shown
 
 
 def test_a_stale_role_form_undoes_no_other_change(world, owner):

@@ -1,14 +1,16 @@
 """The overview's chart: the Jobs started in each hour or day, by their status now."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Count, QuerySet, Value
+from django.db.models import Count, Value
 from django.utils import timezone
 
+from ezflow.console.jobs.queries import JobQuery, Number
 from ezflow.console.jobs.search import created_at_of_nth
+from ezflow.console.shell import Visit
 from workflows.models import Job
 
 # Counting is the one cost that would grow with the table, so it stops at this many Jobs.
@@ -47,36 +49,49 @@ class Bar:
     label: str
     counts: Counter[str] = field(default_factory=Counter)
     blocks: list[Block] = field(default_factory=list)
+    url: str = ""
+
+    @property
+    def total(self) -> int:
+        return self.counts.total()
 
 
 @dataclass
 class Activity:
     bars: list[Bar]
-    totals: dict[str, int]
+    totals: dict[str, Number]
     peak: int
     # Set if there were too many to count: Jobs older than this are left out.
     counted_since: datetime | None
 
 
-def activity_of(jobs: QuerySet[Job], period: Period) -> Activity:
+def activity_of(visit: Visit, query: JobQuery, period: Period) -> Activity:
     bars = _empty_bars(period)
-    edge = created_at_of_nth(jobs.filter(created_at__gte=bars[0].start), MAX_COUNTED)
+    edge = created_at_of_nth(replace(query, started_from=bars[0].start).jobs(), MAX_COUNTED)
+    counted_from = edge or bars[0].start
+    queries = [
+        replace(
+            query, started_from=max(bar.start, counted_from), started_before=bar.start + period.step
+        )
+        for bar in bars
+    ]
     # A range of the index for each bar, which is far quicker than a date function on each row.
     first, *rest = (
-        jobs.filter(
-            created_at__gte=max(bar.start, edge or bar.start),
-            created_at__lt=bar.start + period.step,
-        )
-        .values_list("status")
-        .annotate(bar=Value(number), jobs=Count("*"))
-        for number, bar in enumerate(bars)
+        each.jobs().values_list("status").annotate(bar=Value(number), jobs=Count("*"))
+        for number, each in enumerate(queries)
     )
     for status, number, count in first.union(*rest, all=True):
         bars[number].counts[status] = count
-    peak = max(bar.counts.total() for bar in bars)
-    for bar in bars:
-        bar.blocks = _stack(bar.counts, peak)
-    totals = {status: sum(bar.counts[status] for bar in bars) for status in Job.Status.values}
+    peak = max(bar.total for bar in bars)
+    for bar, each in zip(bars, queries, strict=True):
+        bar.blocks, bar.url = _stack(bar.counts, peak), each.url(visit)
+    totals = {
+        status: Number(
+            sum(bar.counts[status] for bar in bars),
+            replace(query, status=status, started_from=counted_from).url(visit),
+        )
+        for status in Job.Status.values
+    }
     return Activity(bars, totals, peak, edge)
 
 

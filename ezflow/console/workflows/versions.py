@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from django.http import HttpResponse
 
+from ezflow.console.jobs.queries import RESUMABLE, JobQuery, Number
 from ezflow.console.shell import Visit
 from workflows.engine import get_workflow
 from workflows.errors import NotFoundError
@@ -33,12 +35,22 @@ def versions(visit: Visit, slug: str) -> HttpResponse:
     older = None if against == "0" else get_version(workflow, against)
     rows = workflow.versions.defer("document", "source").order_by("-number")
     page, counts = visit.paginate(rows, 20), count_jobs_by_version(workflow)
+    in_use, latest = (
+        JobQuery(visit.workspace, workflow=workflow, status=RESUMABLE),
+        get_version(workflow),
+    )
     context = {
         "title": f"Versions of {workflow.name}",
         "workflow": workflow,
         "page": page,
-        "versions": [(version, counts[version.id]) for version in page],
-        "on_older": counts.total() - counts[get_version(workflow).id],
+        "versions": [
+            (each, Number(counts[each.id], replace(in_use, version=each.number).url(visit)))
+            for each in page
+        ],
+        "on_older": Number(
+            counts.total() - counts[latest.id],
+            replace(in_use, version_below=latest.number).url(visit),
+        ),
         "on_shown": counts[shown.id],
         "shown": shown,
         "older": older,
