@@ -1,19 +1,18 @@
 """The `webhook` connection: a vendor's signed request becomes events, or starts Jobs."""
 
-import hashlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from django.http import HttpRequest, HttpResponse
 from pydantic import Field, ValidationInfo, field_validator, model_validator
-from pydantic.alias_generators import to_camel
 
 from waits.channels.webhook.answers import Receipt, awaited_answer, slack_handshake
+from waits.channels.webhook.entries import Entry, EntryRenderer
 from waits.channels.webhook.presets import PRESETS
 from waits.channels.webhook.schemes import NotAuthenticError, delivery_id
 from waits.channels.webhook.signatures import Signature
-from waits.channels.webhook.storing import Entry, emit_events, start_jobs
+from waits.channels.webhook.storing import emit_events, start_jobs
 from waits.channels.webhook.templates import (
     ConditionTemplate,
     JsonTemplate,
@@ -22,15 +21,10 @@ from waits.channels.webhook.templates import (
     paths_in,
     reads_item,
 )
-from waits.events.new_event import TEXT_FIELDS
 from workflows.api.body_parsing import json_if_any, parse_body
 from workflows.api.waiting import MAX_WAIT_SECONDS, keeping_first_turn
-from workflows.definition.rendering import render_late
-from workflows.definition.templates import TemplateError
 from workflows.definition.values import Json, checked_json
-from workflows.errors import EzFlowError, InvalidError, TooLargeError
 from workflows.link_tokens import scrub
-from workflows.models.keys import checked_key
 from workflows.workspaces.connection_kinds import (
     ConnectionKind,
     Incoming,
@@ -41,8 +35,6 @@ from workflows.workspaces.connection_kinds import (
 _PRIVATE_HEADERS = ("authorization", "proxy-authorization", "cookie")
 # Many vendors give up after 10 seconds, and would then count the request as lost.
 _DEFAULT_WAIT_SECONDS = 8
-MAX_EVENTS, MAX_STARTS = 5000, 1000
-_MAX_RENDERED_BYTES = 20 * 1024 * 1024
 # What a connection may do, each as the settings that it needs and those that it may have.
 _TARGETS = [
     ({"workflow"}, {"input", "session"}),
@@ -174,7 +166,9 @@ class WebhookConnection(ConnectionKind):
         body = _body(request)
         if self.signature.scheme == "slack" and (answer := slack_handshake(incoming, body)):
             return answer
-        entries, ignored = self._entries(incoming, body)
+        request_id = delivery_id(request, self.signature.scheme)
+        renderer = EntryRenderer(dict(self), self._starts_jobs, request_id)
+        entries, ignored = renderer.entries(body, self._headers(request))
         receipt = Receipt(request, self.signature.scheme, self.receipt_status, ignored)
         if not entries:
             if ignored:
@@ -196,57 +190,6 @@ class WebhookConnection(ConnectionKind):
             return awaited_answer(receipt, job, bool(accepted), self.wait_seconds)
         return receipt.response(accepted, len(entries) - accepted)
 
-    def _entries(self, incoming: Incoming, body: Json) -> tuple[list[Entry], int]:
-        """Render the request's events or starts. Also counts those that `if` left out."""
-        variables = {"body": body, "headers": self._headers(incoming.request)}
-        tests_items = reads_item(self.if_)
-        if self.if_ is not None and not tests_items and not self._render("if_", variables):
-            return [], 1
-        request_id = delivery_id(incoming.request, self.signature.scheme)
-        if self.each is None:
-            return [self._entry(variables, body, request_id)], 0
-        items = self._items(variables)
-        entries = list(self._item_entries(items, variables, request_id))
-        return entries, len(items) - len(entries)
-
-    def _items(self, variables: dict[str, Json]) -> list[Json]:
-        items = self._render("each", variables)
-        if not isinstance(items, list | None):
-            raise InvalidError("invalid_value", "The connection's `each` must give a list.")
-        if len(items or ()) > (limit := MAX_STARTS if self._starts_jobs else MAX_EVENTS):
-            message = f"The connection's `each` may give {limit:,} items. Send smaller batches."
-            raise TooLargeError("too_large", message)
-        return items or []
-
-    def _item_entries(
-        self, items: list[Json], variables: dict[str, Json], request_id: str
-    ) -> Iterator[Entry]:
-        tests_items, has_own_ids, size = reads_item(self.if_), reads_item(self.id), 0
-        for position, item in enumerate(items):
-            with_item = variables | {"item": item}
-            try:
-                if tests_items and not self._render("if_", with_item):
-                    continue
-                entry = self._entry(with_item, item, request_id)
-                size += len(checked_json(entry.data, "Its data"))
-            except EzFlowError as error:
-                message = f"Nothing was stored. Item [{position}]: {error.message}"
-                error.message, error.args = message, (message,)
-                raise
-            if size > _MAX_RENDERED_BYTES:
-                message = f"The items' data is over {_MAX_RENDERED_BYTES:,} bytes in all."
-                raise TooLargeError("too_large", message)
-            if not has_own_ids or entry.keys["id"] == request_id:
-                id = f"{entry.keys['id']} {position}"
-                entry.keys["id"] = hashlib.sha256(id.encode()).hexdigest()
-            yield entry
-
-    def _entry(self, variables: dict[str, Json], whole: Json, request_id: str) -> Entry:
-        keys = {name: self._key(name, variables) for name in TEXT_FIELDS}
-        keys["id"] = keys["id"] or request_id
-        name = "input" if self._starts_jobs else "payload"
-        return Entry(keys, whole if getattr(self, name) is None else self._render(name, variables))
-
     def _headers(self, request: HttpRequest) -> dict[str, str]:
         """Returns the headers, by their names in lower case and as the templates spell them."""
         paths = paths_in(dict(self))
@@ -259,28 +202,14 @@ class WebhookConnection(ConnectionKind):
             if name in request.headers and _header_key(name) not in private
         }
 
-    def _key(self, name: str, variables: dict[str, Json]) -> str | None:
-        if (template := getattr(self, name)) is None:
-            return None
-        value = self._render(name, variables)
-        if value is None and template.chooses_null and name in ("id", "correlation_id"):
-            return None
-        return checked_key(value, f"The connection's `{to_camel(name)}`")
-
-    def _render(self, name: str, variables: dict[str, Json]) -> Json:
-        try:
-            return render_late(getattr(self, name), variables)
-        except TemplateError as error:
-            setting = to_camel(name.removesuffix("_"))
-            raise TemplateError(f"The connection's `{setting}`: {error.message}") from None
-
     def _note(
         self, incoming: Incoming, entries: Sequence[Entry], accepted: int, ignored: int, first: str
     ) -> None:
         """Say for the log of requests what became of this one. `first` names its first entry."""
         if self.each is not None:
-            counts = f"{accepted:,} new, {len(entries) - accepted:,} repeated, {ignored:,} left out"
-            reason = f"Its items: {counts} by `if`. One of them is {first}."
+            counts = f"{accepted:,} new, {len(entries) - accepted:,} repeated"
+            counts += f", {ignored:,} left out by `if`" if ignored else ""
+            reason = f"Its items: {counts}. One of them is {first}."
         elif accepted:
             reason = f"It became {first}."
         else:

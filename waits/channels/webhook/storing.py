@@ -3,26 +3,16 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
 
 from django.db import transaction
 
+from waits.channels.webhook.entries import Entry
 from waits.events.inbox import NewEvent, receive
-from workflows.definition.values import Json
 from workflows.engine import start_job
 from workflows.errors import ConflictError, MismatchError
 from workflows.models import Job
 from workflows.workspaces.budget import Spender
 from workflows.workspaces.models import Connection
-
-
-class Entry(NamedTuple):
-    """One event or start, with the connection's templates rendered."""
-
-    # The text fields of `NewEvent`.
-    keys: dict[str, Any]
-    # The payload, or the Job's input.
-    data: Json
 
 
 def emit_events(connection: Connection, entries: Sequence[Entry], *, unique_ids: bool) -> int:
