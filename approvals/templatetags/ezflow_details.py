@@ -6,7 +6,7 @@ from django import template
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from waits.channels.email.markup import split_at_urls
+from waits.channels.email.text_links import split_at_urls
 
 register = template.Library()
 

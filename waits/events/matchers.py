@@ -51,7 +51,7 @@ class Matcher:
         return True
 
     def is_delivery_failure(self, event: Event) -> bool:
-        """Say whether the event, such as a bounce, ends the wait as its deadline would."""
+        """Say whether it is a bounce or an unsubscribe, and ends the wait as a deadline would."""
         return False
 
     @cached_property
@@ -100,7 +100,7 @@ class EventMatcher(Matcher):
         return not message_stages.is_stage(event)
 
     def is_delivery_failure(self, event: Event) -> bool:
-        return self.wait.event in PROGRESS and message_stages.is_permanent_failure(event)
+        return self.wait.event in PROGRESS and message_stages.rules_out_progress(event)
 
     def ending(self, event: Event) -> Ending:
         reason = message_stages.failure_reason(event)
@@ -114,7 +114,7 @@ class EventMatcher(Matcher):
             return Done({"result": True, "timedOut": False, **details})
         late = deadline_ending(self.wait)
         if isinstance(late, Failed):
-            return Failed(late.code, f"The message could not be delivered: {reason}")
+            return Failed(late.code, message_stages.explain_no_progress(event))
         return Done(late.output | details, late.labels)
 
 

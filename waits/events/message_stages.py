@@ -4,6 +4,8 @@ from waits.models import Event
 from waits.nodes.messages import COMMUNICATION_TYPES, FAILURES, PROGRESS, STAGES
 from workflows.definition.values import Json
 
+UNSUBSCRIBED = "unsubscribed"
+
 
 def is_stage(event: Event) -> bool:
     """Say whether it is a message's stage. With no message type, `delivered` is a plain event."""
@@ -39,7 +41,26 @@ def is_permanent_failure(event: Event) -> bool:
     return event.name in FAILURES and is_stage(event) and _detail(event, "permanent") is not False
 
 
+def is_unsubscribe(event: Event) -> bool:
+    return event.name == UNSUBSCRIBED and is_stage(event)
+
+
+def rules_out_progress(event: Event) -> bool:
+    """Say whether it shows that nobody will open or answer the message."""
+    return is_permanent_failure(event) or is_unsubscribe(event)
+
+
+def explain_no_progress(event: Event, recipient: str = "") -> str:
+    """Say in a sentence why an event rules out progress."""
+    message = f"The message to {recipient}" if recipient else "The message"
+    outcome = "was not wanted" if is_unsubscribe(event) else "could not be delivered"
+    return f"{message} {outcome}: {failure_reason(event)}"
+
+
 def failure_reason(event: Event) -> Json:
+    if is_unsubscribe(event):
+        did = "reported it as spam" if _detail(event, "complaint") else "unsubscribed"
+        return f"The recipient {did}."
     if event.name not in FAILURES or not is_stage(event):
         return None
     return _detail(event, "reason") or event.name

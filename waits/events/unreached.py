@@ -1,4 +1,4 @@
-"""Finds the decisions whose question bounced, or was sent too late to be answered."""
+"""Finds the decisions whose question bounced, was unwanted, or was sent too late to be answered."""
 
 from waits.events import message_stages
 from waits.events.matchers import DecisionMatcher
@@ -45,10 +45,10 @@ def _deadline_is_only_recorded(wait: CommWaitPool) -> bool:
 
 def _obstacle(wait: CommWaitPool, message: Message) -> str | None:
     topic = keyed_topic(wait.workspace_id, wait.mode, "", message.id)
-    for event in Event.objects.filter(topic=topic, name__in=FAILURES).order_by("id"):
-        if message_stages.is_permanent_failure(event):
-            reason = message_stages.failure_reason(event)
-            return f"The message to {message.recipient} could not be delivered: {reason}"
+    refusals = Event.objects.filter(topic=topic, name__in=[*FAILURES, message_stages.UNSUBSCRIBED])
+    for event in refusals.order_by("id"):
+        if message_stages.rules_out_progress(event):
+            return message_stages.explain_no_progress(event, message.recipient)
     if message.unconfirmed and not Event.objects.filter(topic=topic, name__in=PROGRESS).exists():
         return f"The message to {message.recipient} is not known to have arrived."
     if _was_sent_too_late(wait, message):
@@ -57,7 +57,12 @@ def _obstacle(wait: CommWaitPool, message: Message) -> str | None:
 
 
 def _was_sent_too_late(wait: CommWaitPool, message: Message) -> bool:
-    """Only a deadline that was fixed beforehand comes nearer while the message is held up."""
+    """A deadline comes nearer while a message is held up if it is fixed, or its wait has begun."""
+    began = wait.created_at
+    if message.sent_at > began and leaves_too_little(
+        began_at=began, due_at=began, reached_at=message.sent_at, deadline=wait.expires_at
+    ):
+        return True
     data = read_data(wait, DecisionData)
     if not data.get("hasFixedDeadline"):
         return False

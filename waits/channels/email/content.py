@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from django.utils.safestring import mark_safe
 
 from waits.channels.email import markup
-from waits.channels.email.markup import Element
+from waits.channels.email.html_source import with_body_framed, with_links_replaced
+from waits.channels.email.text_links import text_as_html, with_urls_replaced
 from workflows.workspaces.look import Look
 
 
@@ -22,7 +23,7 @@ class Extras:
 
 def text_body(text: str, html: str, extras: Extras, relink: Callable[[str], str]) -> str:
     written = markup.printable(text).strip("\n") or markup.html_as_text(html, with_links=True)
-    context = vars(extras) | {"text": markup.with_urls_replaced(written, relink)}
+    context = vars(extras) | {"text": with_urls_replaced(written, relink)}
     return extras.look.render("ezflow/email/body.txt", context)
 
 
@@ -30,28 +31,16 @@ def html_body(
     text: str, html: str, extras: Extras, relink: Callable[[str], str], link_attribute: str
 ) -> str:
     """Builds the HTML body. `link_attribute`, if there is one, is set on every link."""
-    root = markup.parse(html if html.strip() else _page_of(text, extras))
-    for anchor, url in markup.web_links(root):
-        anchor.set("href", relink(url))
-    body = root.find("body")
-    # In the page made from text, the extras go in the same column as the text.
-    column = body if html.strip() else body[0]
-    if extras.is_test:
-        notice = _fragment("notice", extras)
-        notice.tail, column.text = column.text, None
-        column.insert(0, notice)
-    column.append(_fragment("ending", extras))
-    if link_attribute:
-        for anchor, _ in markup.web_links(root):
-            anchor.set(link_attribute, "")
-    return markup.serialize(root)
-
-
-def _page_of(text: str, extras: Extras) -> str:
-    html = markup.text_as_html(markup.printable(text).strip("\n"))
-    return extras.look.render("ezflow/email/page.html", {"text": mark_safe(html)})
-
-
-def _fragment(name: str, extras: Extras) -> Element:
-    rendered = extras.look.render(f"ezflow/email/{name}.html", vars(extras))
-    return markup.parse(rendered).find("body")[0]
+    context = vars(extras)
+    notice = extras.look.render("ezflow/email/notice.html", context) if extras.is_test else ""
+    ending = extras.look.render("ezflow/email/ending.html", context).strip()
+    if html.strip():
+        whole = with_body_framed(
+            with_links_replaced(markup.printable(html), relink), notice, ending
+        )
+    else:
+        written = with_links_replaced(text_as_html(markup.printable(text).strip("\n")), relink)
+        parts = {"notice": notice, "text": written, "ending": ending}
+        safe = {name: mark_safe(part) for name, part in parts.items()}
+        whole = extras.look.render("ezflow/email/page.html", safe)
+    return with_links_replaced(whole, str, link_attribute) if link_attribute else whole

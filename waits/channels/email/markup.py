@@ -1,17 +1,14 @@
-"""Reading HTML, and finding the links in it and in plain text."""
+"""Reading HTML, and converting it to text."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from django.utils.html import escape
 from lxml import etree, html
 
 Element: TypeAlias = Any
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# Brackets belong to it only in pairs, and the punctuation of its sentence not at all.
-_URL = re.compile(r"""(https?://(?:[^\s<>"()]|\([^\s<>"()]*\))+(?<![.,;:!?'*\]]))""", re.IGNORECASE)
 _PARAGRAPHS = ("p", "h1", "h2", "h3", "h4", "h5", "h6", "ul", "ol", "table", "blockquote", "pre")
 _LINES = ("div", "li", "tr", "hr")
 # Stand for line breaks while all other white space is collapsed. `printable` text has neither.
@@ -42,22 +39,6 @@ def web_links(root: Element) -> Iterator[tuple[Element, str]]:
         url = re.sub("[\t\n]", "", anchor.get("href", "")).strip()
         if url.lower().startswith(("http://", "https://")):
             yield anchor, url
-
-
-def with_urls_replaced(text: str, replace: Callable[[str], str]) -> str:
-    return _URL.sub(lambda url: replace(url[0]), text)
-
-
-def split_at_urls(text: str) -> list[str]:
-    """Splits text so that every second piece is an http or https URL."""
-    return _URL.split(text)
-
-
-def text_as_html(text: str) -> str:
-    """Converts text to HTML, keeping its line breaks and making links of its URLs."""
-    pieces = map(escape, split_at_urls(text))
-    linked = (f'<a href="{p}">{p}</a>' if place % 2 else p for place, p in enumerate(pieces))
-    return "".join(linked).replace("\n", "<br>\n")
 
 
 def html_as_text(source: str, *, with_links: bool = False, without: tuple[str, ...] = ()) -> str:

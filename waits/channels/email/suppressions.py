@@ -16,6 +16,12 @@ def suppress(workspace_id: int, mode: str, address: str, reason: Reason) -> None
     Suppression.objects.bulk_create([row], ignore_conflicts=True)
 
 
+def resubscribe(workspace_id: int, mode: str, address: str) -> None:
+    """Undoes a person's own unsubscribe. A bounce still holds."""
+    rows = Suppression.objects.filter(workspace_id=workspace_id, mode=mode, address=address)
+    rows.filter(reason=Reason.UNSUBSCRIBED).delete()
+
+
 def reasons_against(workspace_id: int, mode: str, address: str) -> set[str]:
     rows = Suppression.objects.filter(workspace_id=workspace_id, mode=mode, address=address)
     return set(rows.values_list("reason", flat=True))

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 
 from waits.channels.email.bot_detection import prefetch_reason, scanner_reason
 from waits.channels.email.reports import Report, event_id, hit, store
-from waits.channels.email.suppressions import Reason, reasons_against, suppress
+from waits.channels.email.suppressions import Reason, reasons_against, resubscribe, suppress
 from waits.channels.email.tracking_urls import CLICK, OPEN, UNSUBSCRIBE, read_ticket
 from waits.events.messages import stage_event
 from waits.models import Message
@@ -22,6 +22,8 @@ from workflows.workspaces.look import Look
 from workflows.workspaces.models import Mode, Workspace
 
 _CLEAR_GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAAAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")
+# What the form of the Undo button posts.
+_UNDO = b"undo=1"
 
 
 def _message(id: str) -> Message | None:
@@ -85,20 +87,29 @@ class UnsubscribeView(_TicketView):
     http_method_names = ["get", "head", "post"]
 
     def get(self, request: Request, ticket: str) -> HttpResponse:
+        return self._page(ticket)
+
+    def _page(self, ticket: str, *, undone: bool = False) -> HttpResponse:
         _, workspace_id, mode, address, sender, *language = read_ticket(UNSUBSCRIBE, ticket)
         workspace = Workspace.objects.filter(id=workspace_id).first()
         look = Look.of(workspace, *language) if workspace else Look.plain(self.http_request)
         done = Reason.UNSUBSCRIBED in reasons_against(workspace_id, mode, address)
         context = {"address": address, "sender": sender, "is_test": mode == Mode.TEST, "done": done}
-        return render_page("ezflow/email/unsubscribe.html", context | {"look": look})
+        return render_page(
+            "ezflow/email/unsubscribe.html", context | {"look": look, "undone": undone}
+        )
 
     def post(self, request: Request, ticket: str) -> HttpResponse:
         message_id, workspace_id, mode, address, *_ = read_ticket(UNSUBSCRIBE, ticket)
         if not Workspace.objects.filter(id=workspace_id).exists():
             raise NotFoundError("link_not_found", "The workspace is gone.")
+        # Any other body unsubscribes, whatever a mail program sends with its one click.
+        if self.http_request.read(len(_UNDO) + 1) == _UNDO:
+            resubscribe(workspace_id, mode, address)
+            return self._page(ticket, undone=True)
         with transaction.atomic():
             suppress(workspace_id, mode, address, Reason.UNSUBSCRIBED)
             if message := _message(message_id):
                 event = stage_event(message, "unsubscribed", id=event_id(message, "unsubscribed"))
                 store([Report(message, event)], metered=False)
-        return self.get(request, ticket)
+        return self._page(ticket)
