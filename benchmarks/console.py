@@ -13,6 +13,7 @@ import logging
 import os
 import statistics
 import time
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import django
@@ -134,6 +135,28 @@ def real_jobs(world: Any) -> dict[str, Any]:
     }
 
 
+def from_now(days: int) -> str:
+    return (datetime.now(UTC) + timedelta(days=days)).isoformat()
+
+
+def bulk_action_visits(operator: Any) -> list[tuple[str, str, list[Any], dict[str, Any]]]:
+    """Store an action on every waiting Job. No worker runs, so it stays as it is."""
+    from django.contrib.auth import get_user
+    from django.utils import timezone
+
+    from workflows.engine import start_bulk_action
+    from workflows.models import Job
+
+    jobs, began = Job.objects.filter(status="WAITING"), time.perf_counter()
+    who = {"user": get_user(operator.client), "actor": "operator"}
+    action = start_bulk_action(operator.workspace, "cancel", jobs, shown_at=timezone.now(), **who)
+    print(f"Storing a bulk action on {action.total:,} Jobs: {time.perf_counter() - began:.1f} s")
+    return [
+        ("bulk actions", "bulk-actions", [], {}),
+        ("a bulk action's report", "bulk-action", [action.id], {"outcome": "pending"}),
+    ]
+
+
 def visits(runs: dict[str, Any], loop: Any) -> list[tuple[str, str, list[Any], dict[str, Any]]]:
     filters = [
         {},
@@ -142,15 +165,28 @@ def visits(runs: dict[str, Any], loop: Any) -> list[tuple[str, str, list[Any], d
         {"workflow": "batch"},
         {"mode": "test"},
         {"workflow": "payment", "status": "FAILED", "mode": "live"},
+        {"workflow": "order", "status": "UNFINISHED", "mode": "live"},
+        {"workflow": "order", "status": "RESUMABLE", "version": 1},
+        {"status": "FAILED", "mode": "live", "ended_from": from_now(days=-7)},
+        {"status": "WAITING", "mode": "live", "started_from": from_now(days=-30)},
         {"until": time.strftime("%Y-%m-%d", time.gmtime(time.time() - 80 * 86_400))},
     ]
     searches = [runs["asking"].id, "order-900001", "1042", "INV-1043", "p1045@example.com"]
-    searches += ["customer1043@example.org", "dana@example.com", "nothing"]
+    searches += ["customer1043@example.org", "dana@example.com", "nothing", "#1042", "order"]
     return [
         *((f"overview, {p}", "overview", [], {"period": p}) for p in ("day", "week", "month")),
         *((f"list {query}", "jobs", [], query) for query in filters),
         *((f"search {text}", "jobs", [], {"q": text}) for text in searches),
         ("search dana, FAILED", "jobs", [], {"q": "dana@example.com", "status": "FAILED"}),
+        ("search 1042, FAILED", "jobs", [], {"q": "1042", "status": "FAILED"}),
+        ("open waits", "waits", [], {}),
+        ("waits that end in a day", "waits", [], {"ends_by": from_now(days=1)}),
+        ("undelivered requests", "problems", [], {"kind": "requests"}),
+        ("people who can't answer", "problems", [], {"kind": "people"}),
+        ("workflows", "workflows", [], {}),
+        ("versions", "workflow-versions", ["order"], {}),
+        ("cancel all?", "jobs-cancel", [], {"all": "on"}),
+        ("retry all?", "jobs-retry", [], {"all": "on"}),
         ("Job, approval", "job", [runs["asking"].id], {}),
         ("Job, 10,000 items", "job", [loop.id], {}),
         ("Job, one of its items", "job", [loop.id], {"item": 9999}),
@@ -199,6 +235,7 @@ def measure(total: int, waiting: int) -> float:
     return max(
         *(timed(operator, *visit) for visit in visits(runs, loop)),
         *(timed(neighbour, *visit) for visit in beside),
+        *(timed(operator, *visit) for visit in bulk_action_visits(operator)),
     )
 
 
