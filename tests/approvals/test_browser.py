@@ -31,7 +31,7 @@ def test_a_person_on_a_phone_goes_from_the_login_to_approved(
     run = world.start(REFUND, LARGE | {"customer": "W" * 300})
     page.set_viewport_size({"width": 320, "height": 640})
     page.goto(f"{live_server.url}/mailbox/")
-    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Email address").fill("admin")
     page.get_by_label("Password").fill("password")
     page.keyboard.press("Enter")
     page.get_by_role("link", name="Approval requested").click()
@@ -69,7 +69,7 @@ def test_an_approver_fills_in_a_form_and_clears_the_inbox_by_keyboard_on_a_phone
     page.set_viewport_size({"width": 320, "height": 640})
 
     page.goto(link.url)
-    page.get_by_label("Username").fill(ANN)
+    page.get_by_label("Email address").fill(ANN)
     page.get_by_label("Password").fill("a password")
     page.keyboard.press("Enter")
     page.get_by_role("heading", name="Approve or reject this request?").wait_for()

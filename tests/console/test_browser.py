@@ -32,7 +32,7 @@ def console(page, live_server, world):
     user.save()
     page.route(f"{live_server.url}/admin/**", under_policy)
     page.goto(f"{live_server.url}/admin/login/?next=/admin/")
-    page.get_by_label("Username").fill("sam@example.com")
+    page.get_by_label("Email address").fill("sam@example.com")
     page.get_by_label("Password").fill("correct horse")
     page.keyboard.press("Enter")
     page.get_by_role("heading", name="Overview").wait_for()

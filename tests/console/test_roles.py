@@ -10,6 +10,7 @@ from django.contrib.auth.models import Group, User
 from django.urls import URLResolver, get_resolver, include, path, reverse
 from django.utils import timezone
 
+from ezflow.accounts.invitations import invite
 from ezflow.admin import ConsoleAdmin
 from ezflow.models import Console
 from ezflow.notifications.subscriptions import parse_subscription, put_subscription
@@ -103,6 +104,7 @@ class Furnished:
             "workflow-run:slug": "nightly",
             "workflow-run:name": "night",
             "member:number": add_member(workspace, "ann@example.com").id,
+            "invitation:id": invite(workspace, "invited@example.org").id,
             "group:number": get_group(workspace, "live", "finance").id,
             "delegation:number": away.id,
             "key:number": workspace.keys.all()[0].id,

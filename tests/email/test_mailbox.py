@@ -43,7 +43,7 @@ def test_in_the_demo_a_mail_is_opened_pressed_and_answered_on_the_mailbox_page(e
         return {step["nodeId"]: step["output"] for step in job["steps"]}
 
     page.goto(demo["Mailbox"])
-    page.get_by_label("Username").fill(demo["Login"])
+    page.get_by_label("Email address").fill(demo["Login"])
     page.get_by_label("Password").fill(demo["Password"])
     page.get_by_role("button", name="Log in").click()
 

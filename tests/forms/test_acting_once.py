@@ -31,6 +31,11 @@ KEY = re.compile(r"<code[^>]*>([^<]{30,})</code>")
 WITHOUT_FORMS = {
     *("ezflow-healthz", "ezflow-readyz", "ezflow-metrics", "ezflow-pixel", "ezflow-click"),
     *("ezflow-mailbox", "ezflow-mailbox-html", "ezflow-password-changed", "ezflow-attachment"),
+    *("ezflow-invitation-link", "ezflow-password-mailed", "ezflow-sso", "ezflow-sso-callback"),
+    # Its form goes to another route, with the token that it had.
+    "ezflow-kept-form",
+    # It is accepted once anyway. A repeat must log in, which a stored response can't do.
+    "ezflow-invitation",
 }
 
 

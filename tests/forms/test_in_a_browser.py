@@ -9,6 +9,7 @@ from django.test.testcases import QuietWSGIRequestHandler
 from playwright.sync_api import expect
 
 from ezflow.console.urls import SECTIONS
+from tests.accounts.conftest import last_link
 from tests.approvals.asking import approval, approve_link, wait_id
 from tests.approvals.test_approval import ANN, flow
 from tests.console.conftest import url
@@ -59,6 +60,9 @@ CONSOLE = {
     "subscription": {"email": "lee@example.com"},
     "subscription-delete": {},
     "member-add": {"email": "new@example.com"},
+    "invitation-new": {"email": "guest@example.com"},
+    "invitation-resend": {},
+    "invitation-revoke": {},
     "member-role": {},
     "member-remove": {},
     "group-new": {"name": "sales", "members": "lee@example.com"},
@@ -238,6 +242,9 @@ def test_every_form_acts_once_without_javascript(
         assert "You are unsubscribed" in use(urls(mail, "u")[0])
 
         new = dict.fromkeys(("new_password1", "new_password2"), "correct horse")
+        assert "Check your mail" in use("/password/reset/", {"email": "lee@example.com"})
+        world.work()
+        assert "password is changed" in use(last_link("lee@example.com"), new)
         assert "password is changed" in use("/password/", {"old_password": "password"} | new)
 
 

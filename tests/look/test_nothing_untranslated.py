@@ -15,6 +15,8 @@ from django.test.signals import template_rendered
 from django.utils import timezone
 
 from approvals.panel import render_panel
+from ezflow.accounts.invitations import invite
+from tests.accounts.conftest import last_link
 from tests.approvals.asking import ANN, BOB, BOSS, CAT, approval, approve_link, reject_link, wait_id
 from tests.look.conftest import PNG, data_url, set_look
 from tests.slack.conftest import flow as slack_flow
@@ -23,7 +25,7 @@ from tests.support.forms import form_in
 from tests.support.inbox import SignedIn
 from tests.support.mail import BROWSER, Link, links_in, mails
 from tools import messages
-from workflows.workspaces.models import Member
+from workflows.workspaces.models import Member, Workspace
 
 # Under a `templates/ezflow` folder. Every other template there is for recipients.
 FOR_OPERATORS = ("admin/", "console/", "mailbox/", "api_docs.html")
@@ -307,6 +309,27 @@ def visit_login_and_membership(tour, settings, smtp_server):
     tour.read(tour.browser.get("/membership/invented/"), 404)
 
 
+def visit_accounts(tour):
+    browser = Client(enforce_csrf_checks=True, headers=BROWSER | {"Accept-Language": "ru"})
+    Workspace.objects.update(slug="1")
+    invite(Workspace.objects.get(), "guest@example.com")
+    form = form_in(tour.read(browser.get(last_link("guest@example.com"), follow=True)))
+    for password in ("", "я", "password"):
+        tour.read(form.send(new_password1=password, new_password2=password), 400)
+    tour.read(browser.get("/invitations/invented/"), 404)
+
+    form = form_in(tour.read(browser.get("/password/reset/")))
+    tour.read(form.send(email=ANN, follow=True))
+    tour.world.work()
+    form = form_in(tour.read(browser.get(last_link(ANN))))
+    tour.read(form.send(new_password1=DATA * 2, new_password2=DATA * 2, follow=True))
+    tour.read(browser.get(last_link(ANN)), 404)
+
+    tour.read(browser.post("/inbox/", {"1": DATA}, headers={"Origin": "http://testserver"}), 403)
+    tour.read(browser.post("/inbox/"), 403)
+    tour.read(browser.get("/invented/"), 404)
+
+
 def test_every_page_and_mail_is_translated(tour, settings, smtp_server):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     visit_links(tour)
@@ -316,6 +339,7 @@ def test_every_page_and_mail_is_translated(tour, settings, smtp_server):
     visit_panel(tour)
     visit_sent_mail(tour)
     visit_notifications(tour)
+    visit_accounts(tour)
     visit_login_and_membership(tour, settings, smtp_server)
     for mail in mails():
         tour.read_mail(mail)

@@ -25,6 +25,7 @@ NOT_A_JOBS = {
     *("Suppression", "LoginAttempt", "Heartbeat", "MetricCounter", "CancelRequest", "TicketKey"),
     *("Change", "ArchivedJob", "ArchivedDecision", "UsedIdempotencyKey", "FormSubmission"),
     *("StoredFile", "FileChunk", "Group", "Delegation", "FormerMember", "Pace", "WorkspaceLogo"),
+    *("Invitation", "Identity", "PasswordReset"),
     *("FollowUp", "Subscription", "Delivery"),
     *("WorkflowTrigger", "Installation", "Resumption", "BulkAction"),
 }

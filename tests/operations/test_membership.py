@@ -116,7 +116,8 @@ def test_a_link_that_is_out_of_date_ties_nobody(world, claimant, smtp, since):
     assert not Member.objects.filter(user=claimant).exists()
 
 
-def test_with_no_mail_server_the_page_says_whom_to_ask(world, claimant):
+def test_with_no_mail_server_the_page_says_whom_to_ask(world, claimant, settings):
+    settings.EZFLOW_MAILBOX = False
     add_member(world.workspace, CFO)
     answer = browser_of(claimant).post("/membership/")
     assert (answer.status_code, "--user" in answer.text) == (409, True)

@@ -64,7 +64,7 @@ def test_every_page_works_under_its_policy(embedded, page, console_errors, local
         password = re.search(r"Password +(\S+)", embedded.start("demo").server.log)[1]
 
         page.goto(f"{base_url}/mailbox/")
-        page.get_by_label("Username").fill("ops@example.com")
+        page.get_by_label("Email address").fill("ops@example.com")
         page.get_by_label("Password").fill(password)
         page.keyboard.press("Enter")
         page.get_by_role("link", name="Refund approval").wait_for()

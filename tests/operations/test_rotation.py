@@ -153,5 +153,6 @@ def test_no_ciphertext_is_kept_where_rotation_would_miss_it():
         "demo.py",
         "tracking_urls.py",
         "acts_once.py",
+        "kept_forms.py",
         "store.py",
     }

@@ -16,7 +16,7 @@ def test_a_newcomer_logs_in_with_what_the_demo_prints_and_approves(blank_embedde
     [job] = embedded.request("GET", "/api/v1/jobs", key=key).json()["results"]
 
     page.goto(first["Mailbox"])
-    page.get_by_label("Username").fill(first["Login"])
+    page.get_by_label("Email address").fill(first["Login"])
     page.get_by_label("Password").fill(first["Password"])
     page.get_by_role("button", name="Log in").click()
     page.get_by_role("link", name="Refund approval").click()
