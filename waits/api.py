@@ -21,6 +21,7 @@ from workflows.api.pagination import NEWEST_FIRST, Page, PageQuery, page_of
 from workflows.api.representations import Sealed
 from workflows.api.routes import route
 from workflows.definition.times import Duration, parse_duration, parse_when
+from workflows.definition.values import Json
 from workflows.errors import InvalidError, NotFoundError
 from workflows.workspaces.scopes import Scope
 
@@ -48,6 +49,20 @@ class WaitRequest(TypedDict):
     error: str | None
 
 
+class IgnoredPost(TypedDict):
+    at: str
+    reason: str
+    payload: Json
+
+
+class IgnoredPosts(TypedDict):
+    """The posts that a callback's `until` passed over. It failed on the `undecided` ones."""
+
+    count: int
+    undecided: int
+    last: IgnoredPost
+
+
 class Wait(Sealed):
     """A kind of wait may add fields of its own."""
 
@@ -69,6 +84,7 @@ class Wait(Sealed):
     endedAt: str | None
     recipients: NotRequired[list[WaitRecipient]]
     request: NotRequired[WaitRequest]
+    ignored: NotRequired[IgnoredPosts]
 
 
 class WaitQuery(PageQuery):

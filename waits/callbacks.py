@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from uuid import UUID
 
+from waits.callback_filter import Post, judge, record_ignored, why_silence_is_unsure
 from waits.ending import Outcome, answerable, answering, end_waits
 from waits.history_kinds import WaitHistory
 from waits.kinds import register_wait_kind
@@ -35,14 +36,28 @@ from workflows.models import Effect, Job
 from workflows.models.history_kinds import JobHistory
 from workflows.outbound.http import destination_of, send
 from workflows.translation import gettext
+from workflows.workspaces.budget import Spender
 from workflows.workspaces.look import Look
 
 
-def _answer(tx: JobTransaction, wait: CommWaitPool, payload: Json, actor: str) -> None:
-    """End the wait with the posted payload. Call it under `answering`."""
-    tx.add_history(wait.job, WaitHistory.CALLBACK_RECEIVED, wait, actor=actor)
-    output = WaitForCallback.answered(payload=payload, receivedAt=format_time(tx.now))
-    end_waits(tx, [(wait, Done(output))], Outcome.ANSWERED)
+def _take(wait: CommWaitPool, post: Post, page: Page, recipient: Recipient | None = None) -> Page:
+    """End the wait with a post, or record one that its `until` passes over. Returns the receipt."""
+    actor = recipient.address if recipient else "request"
+    with answering(wait) as (tx, current):
+        if post.miss:
+            record_ignored(tx, current, post.payload, post.miss, actor)
+            return Page("ezflow/links/callback_ignored.html", page.context, still_waiting=True)
+        if recipient:
+            mark_answered(tx, recipient)
+        tx.add_history(current.job, WaitHistory.CALLBACK_RECEIVED, current, actor=actor)
+        output = WaitForCallback.answered(payload=post.payload, receivedAt=format_time(tx.now))
+        end_waits(tx, [(current, Done(output))], Outcome.ANSWERED)
+    return page.as_receipt()
+
+
+def _spender(post: Post) -> Spender:
+    # A partner's reports of progress must not use up what is kept for people's answers.
+    return Spender.WEBHOOK if post.miss else Spender.ANSWER
 
 
 def _data(wait: CommWaitPool) -> CallbackData:
@@ -108,7 +123,10 @@ class CallbackWait(LinkWait):
         return 0 if request and request["delivery"] != "failed" else 1
 
     def find_undelivered(self, waits: Sequence[CommWaitPool]) -> Mapping[UUID, str]:
-        """Find the waits for which neither a mail was sent nor the request accepted."""
+        """Find the waits for which neither a mail was sent nor the request accepted.
+
+        So that none times out as unanswered, those whose answer may have been missed count too.
+        """
         unmailed, causes = super().find_undelivered(waits), {}
         for wait in (wait for wait in waits if wait.id in unmailed):
             request = _data(wait).get("request")
@@ -125,7 +143,7 @@ class CallbackWait(LinkWait):
                 wait, datetime.fromisoformat(at)
             ):
                 causes[wait.id] = "The request that carries the link was accepted too late."
-        return causes
+        return causes | {it.id: why for it in waits if (why := why_silence_is_unsure(it))}
 
     def delivery_failure(self, wait: CommWaitPool) -> str:
         if not (request := _data(wait).get("request")):
@@ -139,6 +157,8 @@ class CallbackWait(LinkWait):
             if request := _data(wait).get("request"):
                 unsent = wait.already_executed and request["delivery"] in ("pending", "retrying")
                 shown[wait.id]["request"] = request | ({"delivery": "dropped"} if unsent else {})
+            if ignored := _data(wait).get("ignored"):
+                shown[wait.id]["ignored"] = ignored
         return shown
 
 
@@ -146,16 +166,18 @@ class CallbackLink(RecipientLink):
     template = "ezflow/links/callback.html"
     json_in_fields = True
 
-    def act(self, link: Link, target: Recipient, answer: Json) -> Page:
-        receipt = self.page(link, target).as_receipt()
-        with answering(target.wait) as (tx, wait):
-            mark_answered(tx, target)
-            _answer(tx, wait, answer, target.address)
-        return receipt
+    def read(self, link: Link, target: Recipient, body: Json) -> Post:
+        return judge(target.wait, body)
+
+    def spender(self, answer: Post) -> Spender:
+        return _spender(answer)
+
+    def act(self, link: Link, target: Recipient, answer: Post) -> Page:
+        return _take(target.wait, answer, self.page(link, target), target)
 
 
 class CallbackRequest(EffectKind):
-    """Sends the request that carries the link. Any 2xx counts, and the response is not kept."""
+    """Sends the request that carries the link. A 2xx or 303 counts, and its body is not kept."""
 
     announces_calls = True
 
@@ -222,11 +244,14 @@ class RequestLink(LinkKind[CommWaitPool]):
     def page(self, link: Link, target: CommWaitPool) -> Page:
         return Page("ezflow/links/callback.html", question_for(Recipient(wait=target)))
 
-    def act(self, link: Link, target: CommWaitPool, answer: Json) -> Page:
-        receipt = self.page(link, target).as_receipt()
-        with answering(target) as (tx, wait):
-            _answer(tx, wait, answer, "request")
-        return receipt
+    def read(self, link: Link, target: CommWaitPool, body: Json) -> Post:
+        return judge(target, body)
+
+    def spender(self, answer: Post) -> Spender:
+        return _spender(answer)
+
+    def act(self, link: Link, target: CommWaitPool, answer: Post) -> Page:
+        return _take(target, answer, self.page(link, target))
 
 
 register_effect(CALLBACK_REQUEST, CallbackRequest())

@@ -19,4 +19,5 @@ class WaitHistory(StrEnum):
     REQUEST_SENT = auto()
     AUTO_REPLY_IGNORED = auto()
     CALLBACK_RECEIVED = auto()
+    CALLBACK_IGNORED = auto()
     EVENT = auto()

@@ -132,7 +132,9 @@ class Redaction:
         return response and response | {"body": hide(response["body"])}
 
     def hide_in_error(self, error: Json) -> Json:
-        return error and error | {"message": self.hide(error["message"])}
+        return error and {
+            key: self.hide(v) if key in ("message", "body") else v for key, v in error.items()
+        }
 
     def _hide_paths(self, node_id: str, output: Json) -> Json:
         """Hide by path, which also covers what is too common to find by value, such as `true`."""

@@ -8,6 +8,7 @@ from workflows.definition.fields import ConnectionName, Escape, Key, Retry, Temp
 from workflows.definition.node import Node, StepRun
 from workflows.definition.outcomes import Call, RetryPolicy
 from workflows.definition.registry import register_node
+from workflows.definition.send_window import SendWindow, within
 
 SLACK = "slack"
 
@@ -36,6 +37,8 @@ class SendSlack(Node):
     """An id, or a name in quotes: `"#ops"`."""
     message: SlackMessage
     """Slack's markup, up to 2,000 characters. Data in it stays text."""
+    send_window: SendWindow | None = None
+    """The hours in which it may leave. The step waits for them."""
     retry: Retry | None = None
     """By default 5 attempts, and what surely was not sent is tried for 24 hours."""
 
@@ -46,4 +49,5 @@ class SendSlack(Node):
     def run(self, run: StepRun) -> Call:
         run.directory.require_connection(self.connection, SLACK)
         request = {"connection": self.connection, "channel": self.channel, "text": self.message}
+        request |= within(self.send_window, run.definition.zone)
         return Call(SLACK, request, self.retry.policy() if self.retry else RetryPolicy())

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from ezflow import results
 from waits.models import CommWaitPool
+from workflows.db import clock
 from workflows.definition.values import Json, format_time
 from workflows.models import Effect, Job, Step
 
@@ -103,6 +104,10 @@ class Run:
             what = " ".join(filter(None, (wait.kind, wait.event, wait.correlation_id)))
             until = format_time(wait.expires_at)
             yield f"{_label(wait.node_id, wait.index)} waits ({what}) until {until}"
+        for effect in Effect.objects.filter(job_id=self.id, has_window=True):
+            if opens_at := effect.window_opens_at(clock.now()):
+                label = _label(effect.node_id, effect.index)
+                yield f"{label} waits for its send window until {format_time(opens_at)}"
         for effect in Effect.objects.filter(job_id=self.id, attempt__gt=0):
             entries = self._job.history.filter(node_id=effect.node_id, index=effect.index)
             last = entries.order_by("id").last()

@@ -82,7 +82,7 @@ def test_data_cannot_add_a_header(world, http_server):
         ({"method": "POST", "timeout": "PT0.3S"}, hang, 1, "outcome_unknown"),
         ({"method": "POST", "retry": {}}, drop, 2, ""),
         ({"method": "POST", "retry": {}}, endless(), 1, "response_too_large"),
-        ({"method": "GET"}, reply(200, bytes(500_000)), 1, "response_too_large"),
+        ({"method": "GET"}, reply(200, bytes(500_000), JSON), 1, "response_too_large"),
     ],
 )
 def test_a_call_is_repeated_only_where_that_is_safe(
@@ -163,7 +163,7 @@ def test_test_mode_needs_a_connection_of_its_own(world, http_server, connect):
         (b"\xef\xbb\xbf[1]", "application/json", [1]),
         ("[1]", "text/plain", "[1]"),
         (b"Zo\xeb", "text/plain; charset=ISO-8859-1", "Zoë"),
-        (b"a\xff\x00", "text/plain; charset=nonsense", "a\ufffd\x00"),
+        (b"\xc3\xa9\x00", "text/plain; charset=nonsense", "é\x00"),
         (b"\\ud800", "text/plain; charset=unicode_escape", "\\ud800"),
         *(
             pytest.param(text, "application/json", text, id=text[:9])

@@ -12,6 +12,7 @@ from workflows.files.file import File
 from workflows.link_tokens import digest_of, new_token
 from workflows.models import Effect
 from workflows.registries import Registry
+from workflows.workspaces.budget import Spender
 from workflows.workspaces.look import Look
 
 Target = TypeVar("Target")
@@ -21,6 +22,8 @@ Target = TypeVar("Target")
 class Page:
     template: str
     context: dict[str, Any]
+    # For a receipt: the post was recorded, but the wait goes on and the link stays good.
+    still_waiting: bool = False
 
     def as_receipt(self) -> "Page":
         return Page(self.template, self.context | {"done": True})
@@ -68,6 +71,10 @@ class LinkKind(Generic[Target]):
     def read(self, link: Link, target: Target, body: Json) -> Json:
         """Read the answer from a body, whose tokens are scrubbed. Raise `EzFlowError` to refuse."""
         return body
+
+    def spender(self, answer: Json) -> Spender:
+        """Say how a post with this answer counts against the workspace's budget."""
+        return Spender.ANSWER
 
     def act(self, link: Link, target: Target, answer: Json) -> Page:
         """Act under the Job's lock, and give the receipt.

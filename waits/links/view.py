@@ -25,7 +25,7 @@ from workflows.errors import ForbiddenError, NotFoundError
 from workflows.files.downloads import download
 from workflows.link_tokens import digest_of, scrub
 from workflows.translation import gettext
-from workflows.workspaces.budget import Spender, spend
+from workflows.workspaces.budget import spend
 from workflows.workspaces.look import Look
 from workflows.workspaces.models import Member
 
@@ -78,9 +78,12 @@ class LinkView(OpenView):
         if self.holder:
             _require_csrf_token(self.http_request, self.typed)
         answer = self.kind.read(self.link, self.target, self.typed)
-        spend(self.link.workspace, self.link.mode, Spender.ANSWER, job_ids=[self.link.job_id])
+        spender = self.kind.spender(answer)
+        spend(self.link.workspace, self.link.mode, spender, job_ids=[self.link.job_id])
         receipt = self.kind.act(self.link, self.target, answer)
-        return self._show(receipt) if self._is_browser() else Response({"accepted": True})
+        if self._is_browser():
+            return self._show(receipt)
+        return Response({"accepted": True} | ({"waiting": True} if receipt.still_waiting else {}))
 
     def _read_body(self) -> Json:
         raw = read_body(self.http_request, MAX_PAYLOAD_BYTES)

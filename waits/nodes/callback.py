@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
+from waits.nodes.callback_until import PAYLOAD, stored_until
 from waits.nodes.link_wait import Addresses, LinkWaitNode, require_mailable
 from waits.nodes.people import is_requester, people_required
 from waits.nodes.wait_data import CallbackCall, CallbackData
-from workflows.definition.fields import Locals, Templated
+from workflows.definition.fields import Condition, Late, Locals, Templated
 from workflows.definition.graph import Graph
 from workflows.definition.node import FieldDiagnostic, Node, Route, StepRun
 from workflows.definition.outcomes import UNLABELLED, Pause
 from workflows.definition.registry import register_node
 from workflows.definition.requirements import NeedsConnection, Requirement
+from workflows.definition.slots import Slot
 from workflows.definition.values import to_json
 from workflows.errors import InvalidError
 from workflows.nodes.http import HttpRequest
@@ -32,6 +34,9 @@ class WaitForCallback(LinkWaitNode):
     """Each is mailed a link. Give this, `request` or both."""
     request: Annotated[HttpRequest, Locals("resume")] | None = None
     """A call that hands the link, `{{ resume.url }}`, to another system."""
+    until: Annotated[Condition, Late, Locals(PAYLOAD)] | None = None
+    """A condition on `payload`. A POST that fails it is acknowledged and recorded, and leaves the
+    link good."""
     allow_requester: Templated[bool] = False
     """Mails the link to the Job's requester too, if they are among the recipients."""
 
@@ -43,6 +48,7 @@ class WaitForCallback(LinkWaitNode):
 
     def check(self, graph: Graph) -> Iterator[FieldDiagnostic]:
         yield from super().check(graph)
+        yield from self._check_until()
         if self.request is None:
             if self.recipients is None:
                 message = "Give `recipients` or `request`, to say how the link is sent."
@@ -62,6 +68,17 @@ class WaitForCallback(LinkWaitNode):
         if self.request and self.request.connection is not None:
             yield "request.connection", NeedsConnection.named(self.request.connection, ("http",))
 
+    def _check_until(self) -> Iterator[FieldDiagnostic]:
+        if self.until is None:
+            return
+        slot = _until_slot(self)
+        if slot is None or all(path[0] != PAYLOAD for path in slot.template.references):
+            message = "It must test what is posted, as in `payload.status == 'signed'`."
+            yield FieldDiagnostic("until", message)
+        elif self.request is None:
+            message = "The mail's button posts an empty payload, so a press may never satisfy it."
+            yield FieldDiagnostic("until", message, warning=True)
+
     def local_variables(self, run: StepRun) -> Mapping[str, Any]:
         return {"resume": {"url": f"{run.directory.base_url}/r/{_placeholder(run)}"}}
 
@@ -80,6 +97,8 @@ class WaitForCallback(LinkWaitNode):
         if self.request is not None:
             data["call"] = self._call(run, self.request)
             data["request"] = {"delivery": "pending", "attempts": 0, "error": None}
+        if slot := _until_slot(run.graph.nodes[self.id]):
+            data["until"] = stored_until(slot, run.variables)
         pause = self.pause(run, CALLBACK, deadline, data)
         return pause if recipients else replace(pause, communication_type="http")
 
@@ -96,6 +115,10 @@ class WaitForCallback(LinkWaitNode):
 def _placeholder(run: StepRun) -> str:
     """Make the stand-in for the link's token. No data can guess it, and no escaping alters it."""
     return "placeholder" + hmac.digest(_PLACEHOLDER_KEY, run.step_id.bytes, "sha256")[:12].hex()
+
+
+def _until_slot(node: Node) -> Slot | None:
+    return next((slot for slot in node.slots if slot.path == ("until",)), None)
 
 
 def _resume_references(node: Node) -> set[tuple[str, ...]]:

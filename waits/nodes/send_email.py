@@ -21,6 +21,7 @@ from workflows.definition.graph import Graph
 from workflows.definition.node import FieldDiagnostic, StepRun
 from workflows.definition.outcomes import Call, RetryPolicy
 from workflows.definition.registry import register_node
+from workflows.definition.send_window import SendWindow, within
 
 SEND_EMAIL = "send_email"
 KINDS = ("smtp", "mailbox", "postmark", "mailgun", "ses")
@@ -55,6 +56,8 @@ class SendEmail(MessageNode):
     """Tracks opens and clicks, and adds one-click unsubscribe."""
     transactional: Templated[bool] = False
     """Sends even to someone who has unsubscribed."""
+    send_window: SendWindow | None = None
+    """The hours in which it may leave. The step waits for them."""
     retry: Retry | None = None
     """By default 5 attempts, and what surely was not sent is tried for 24 hours."""
     language: LanguageField = None
@@ -85,4 +88,5 @@ class SendEmail(MessageNode):
         }
         if files := attached_files(self.id, self.attachments, run):
             request["attachments"] = files
+        request |= within(self.send_window, run.definition.zone)
         return Call(SEND_EMAIL, request, self.retry.policy() if self.retry else RetryPolicy())

@@ -25,6 +25,7 @@ from workflows.definition.graph import Graph
 from workflows.definition.node import FieldDiagnostic, StepRun
 from workflows.definition.outcomes import Call, RetryPolicy
 from workflows.definition.registry import register_node
+from workflows.definition.send_window import SendWindow, within
 from workflows.definition.values import Json
 from workflows.errors import InvalidError
 
@@ -100,6 +101,8 @@ class SendWhatsApp(MessageNode):
     buttons: Templated[ListOf[ReplyButton]] | None = None
     """With `text`, up to 3. With `template`, they give the actions of its first buttons, in order,
     which must be quick replies."""
+    send_window: SendWindow | None = None
+    """The hours in which it may leave. The step waits for them."""
     retry: Retry | None = None
     """By default 5 attempts, and what surely was not sent is tried for 24 hours."""
 
@@ -136,6 +139,7 @@ class SendWhatsApp(MessageNode):
         run.directory.require_connection(self.connection, WHATSAPP)
         content = self._content(message_id(run.step_id))
         request = {"connection": self.connection, "to": self.to, "content": content}
+        request |= within(self.send_window, run.definition.zone)
         return Call(WHATSAPP, request, self.retry.policy() if self.retry else RetryPolicy())
 
     def _content(self, id: str) -> dict[str, Json]:

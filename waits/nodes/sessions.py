@@ -221,6 +221,14 @@ class Decision(SessionWait):
         if not actions_among(labels):
             message = 'No edge is labelled with an action or "default", so no event can end it.'
             yield FieldDiagnostic("", message, warning=True)
+        for timer in timers:
+            between = graph.descendants(timer) & graph.ancestors(self.id)
+            for id in sorted(id for id in between if getattr(graph.nodes[id], "send_window", None)):
+                message = (
+                    f"Its deadline counts from {quoted(timer)}, while {quoted(id)} may still wait "
+                    f"for its send window. Put {quoted(timer)} after {quoted(id)}."
+                )
+                yield FieldDiagnostic("", message, warning=True)
         if len({_timeout_targets(graph, id) for id in timers}) > 1:
             yield FieldDiagnostic(
                 "",

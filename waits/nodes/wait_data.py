@@ -70,6 +70,20 @@ class RequestDelivery(TypedDict):
     error: str | None
 
 
+class StoredUntil(TypedDict):
+    condition: str
+    # What it reads apart from `payload`, as it was when the wait began.
+    variables: dict[str, Json]
+
+
+class IgnoredPosts(TypedDict):
+    count: int
+    # Of those, the ones on which `until` could not be evaluated.
+    undecided: int
+    # Its `at`, `reason` and `payload`.
+    last: dict[str, Json]
+
+
 class CallbackData(LinkData):
     recipients: list[str]
     # Both are there if the link is sent in an HTTP request.
@@ -77,3 +91,5 @@ class CallbackData(LinkData):
     request: NotRequired[RequestDelivery]
     # When that request was first accepted.
     acceptedAt: NotRequired[str]
+    until: NotRequired[StoredUntil]
+    ignored: NotRequired[IgnoredPosts]

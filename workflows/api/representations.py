@@ -95,12 +95,19 @@ class Job(ListedJob):
     response: JobResponse | None
 
 
+class StepError(Reason):
+    """A failed `HTTP` call also has the answer's `status` and `body`, or null if none came."""
+
+    status: NotRequired[int | None]
+    body: NotRequired[Json]
+
+
 class Step(Sealed):
     nodeId: str
     index: list[int]
     status: models.Step.Status
     output: Json
-    error: Reason | None
+    error: StepError | None
     startedAt: str
     finishedAt: str | None
 

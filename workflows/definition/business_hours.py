@@ -54,22 +54,17 @@ def _holiday(text: str) -> date:
 
 
 _Weekdays: TypeAlias = Annotated[frozenset[int], parsed_by(_weekdays)]
-_TimeOfDay: TypeAlias = Annotated[timedelta, parsed_by(_time_of_day)]
+Days: TypeAlias = Annotated[ListOf[_Weekdays], Field(min_length=1, max_length=len(_WEEK))]
+TimeOfDay: TypeAlias = Annotated[timedelta, parsed_by(_time_of_day)]
 _Holiday: TypeAlias = Annotated[date, parsed_by(_holiday)]
 
 
-class BusinessHours(Schema):
-    """Hours that pass midnight belong to the day on which they begin."""
+class WeeklyHours(Schema):
+    """The same hours on some days of each week. A subclass describes the fields."""
 
-    days: Annotated[ListOf[_Weekdays], Field(min_length=1, max_length=len(_WEEK))] | None = None
-    """Names (`mon`, `Monday`), numbers (1 is Monday) or ranges (`sun-thu`). By default
-    `mon-fri`."""
-    opens: _TimeOfDay = Field(alias="from")
-    """From `00:00`, in the workflow's zone."""
-    closes: _TimeOfDay = Field(alias="to")
-    """Up to `24:00`."""
-    holidays: Annotated[ListOf[_Holiday], Field(max_length=MAX_HOLIDAYS)] | None = None
-    """Dates, written like `2027-12-25`."""
+    days: Days | None = None
+    opens: TimeOfDay = Field(alias="from")
+    closes: TimeOfDay = Field(alias="to")
 
     @model_validator(mode="after")
     def _is_ever_open(self) -> Self:
@@ -77,13 +72,27 @@ class BusinessHours(Schema):
             raise ValueError('No time lies between "from" and "to". A whole day is 00:00 to 24:00.')
         return self
 
+    @property
+    def daily_length(self) -> timedelta:
+        return (self.closes - self.opens) % _DAY or _DAY
+
+
+class BusinessHours(WeeklyHours):
+    """Hours that pass midnight belong to the day on which they begin."""
+
+    days: Days | None = None
+    """Names (`mon`, `Monday`), numbers (1 is Monday) or ranges (`sun-thu`). By default
+    `mon-fri`."""
+    opens: TimeOfDay = Field(alias="from")
+    """From `00:00`, in the workflow's zone."""
+    closes: TimeOfDay = Field(alias="to")
+    """Up to `24:00`."""
+    holidays: Annotated[ListOf[_Holiday], Field(max_length=MAX_HOLIDAYS)] | None = None
+    """Dates, written like `2027-12-25`."""
+
     @cached_property
     def _weekdays(self) -> frozenset[int]:
         return frozenset().union(*self.days) if self.days else frozenset(range(5))
-
-    @property
-    def _working_day(self) -> timedelta:
-        return (self.closes - self.opens) % _DAY or _DAY
 
     def length(self, duration: Duration) -> timedelta:
         """Convert to working time. A day is one day's hours, and a week is one week's."""
@@ -91,7 +100,7 @@ class BusinessHours(Schema):
             message = "Business hours can't count months or years. Write weeks, days or hours."
             raise InvalidError("invalid_value", f'"{duration.text}": {message}')
         days = duration.days - duration.weeks * (len(_WEEK) - len(self._weekdays))
-        return days * self._working_day + duration.elapsed
+        return days * self.daily_length + duration.elapsed
 
     def fits(self, duration: Duration, limit: timedelta) -> bool:
         """Tell whether it always passes within `limit`, holidays and clock changes apart."""
@@ -99,7 +108,7 @@ class BusinessHours(Schema):
         fewest = min(
             sum((first + step) % 7 in self._weekdays for step in range(rest)) for first in range(7)
         )
-        return self.length(duration) <= (weeks * len(self._weekdays) + fewest) * self._working_day
+        return self.length(duration) <= (weeks * len(self._weekdays) + fewest) * self.daily_length
 
     def after(
         self, duration: Duration, start: datetime, zone: ZoneInfo, limit: timedelta
@@ -115,7 +124,7 @@ class BusinessHours(Schema):
             opens = datetime.combine(day, time(), zone) + self.opens
             # Adding in the zone moves the wall clock. Subtracting in UTC gives real time.
             begin = max(start, opens.astimezone(UTC))
-            available = max((opens + self._working_day).astimezone(UTC) - begin, timedelta())
+            available = max((opens + self.daily_length).astimezone(UTC) - begin, timedelta())
             if left <= available:
                 return begin + left if begin + left - start <= limit else None
             left -= available

@@ -196,6 +196,11 @@ class Node(Schema):
         return False
 
     @property
+    def refusals_accepted(self) -> list[int]:
+        """The statuses by which a partner says no, and that it takes for results."""
+        return []
+
+    @property
     def child_call(self) -> ChildCall | None:
         """The workflow that it runs as a child, if it runs one."""
         return None

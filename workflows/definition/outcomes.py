@@ -43,6 +43,17 @@ class Failed:
 
 
 @dataclass(frozen=True)
+class FailedWithDetails(Failed):
+    """Failed, with more keys for the step's `error`, such as an answer's `status`."""
+
+    details: dict[str, Json]
+
+
+def with_details(failure: Failed, details: dict[str, Json]) -> Failed:
+    return FailedWithDetails(failure.code, failure.message, details) if details else failure
+
+
+@dataclass(frozen=True)
 class RetryPolicy:
     attempts: int = 5
     backoff_seconds: float = 2

@@ -53,7 +53,8 @@ def record_of(step: Step) -> StepRecord:
         step.status,  # type: ignore[arg-type]
         output_text=to_json(step.output) if step.status == Step.Status.COMPLETED else None,
         labels=tuple(step.labels),
-        error=error and Failed(**error),
+        error=error and Failed(error.pop("code"), error.pop("message")),
+        error_details=error,
     )
 
 

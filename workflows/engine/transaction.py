@@ -14,7 +14,8 @@ from workflows.db import clock
 from workflows.db.bulk import writing
 from workflows.db.statements import InIds, Statement
 from workflows.definition.outcomes import Call, Ending
-from workflows.definition.values import Json
+from workflows.definition.send_window import Window
+from workflows.definition.values import Json, format_time
 from workflows.engine.interpreter.records import StepRecord
 from workflows.engine.interpreter.state import Index
 from workflows.ids import new_id
@@ -106,6 +107,13 @@ class JobTransaction:
         kind = effect_registry.get(call.kind)
         effect.place(job, kind.destination(job, call.request) if kind else None)
         effect.request = call.request
+        if window := Window.of(call.request):
+            effect.has_window = True
+            if opens_at := window.next_opening(effect.due_at):
+                effect.due_at = opens_at
+                self.add_history(
+                    job, JobHistory.SEND_WINDOW_CLOSED, step, until=format_time(opens_at)
+                )
         self.add(effect)
 
     def settle(self, job: Job, step: StepPlace, ending: Ending) -> None:
@@ -144,7 +152,7 @@ class JobTransaction:
         for use in FileUse.by_job(job.id, record.output_text or ""):
             self.upsert(use, "file_id")
         if record.error:
-            row.error = vars(record.error)
+            row.error = record.error_data
             self.add_history(job, JobHistory.STEP_FAILED, record, **vars(record.error))
         return row
 

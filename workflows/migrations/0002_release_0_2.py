@@ -951,4 +951,9 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.AddField(
+            model_name="effect",
+            name="has_window",
+            field=models.BooleanField(db_default=False, default=False),
+        ),
     ]

@@ -20,6 +20,7 @@ class JobHistory(StrEnum):
     CHILD_STARTED = auto()
     STEP_FAILED = auto()
     ATTEMPT_FAILED = auto()
+    SEND_WINDOW_CLOSED = auto()
     REQUEST_FAILED = auto()
     ANSWER_OVER_BUDGET = auto()
     EVENT_OVER_BUDGET = auto()

@@ -1,5 +1,6 @@
 """A Job's pending work, apart from its turns. A work queue finds each by its `due_at`."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING
 from uuid import UUID
 
@@ -8,6 +9,7 @@ from django.db.models import Q
 
 from workflows.db.encryption import SealedField, decrypted
 from workflows.db.rows import QuickModel
+from workflows.definition.send_window import Window
 from workflows.definition.values import MAX_KEY_LENGTH
 from workflows.ids import new_id
 from workflows.models.destinations import KEY_LENGTH, SHARED_LANE, Destination
@@ -44,6 +46,8 @@ class Effect(StepRow):
     destination = models.CharField(max_length=KEY_LENGTH, blank=True, db_default="", default="")
     # The queue that it stands in: see `workflows.engine.effects.lanes`. Empty if 0.1.0 stored it.
     lane = models.CharField(max_length=160, blank=True, db_default="", default="")
+    # Its request holds a send window, outside which it must not leave.
+    has_window = models.BooleanField(default=False, db_default=False)
     # Runs even though its step, or its Job, has ended.
     outlives_step = models.BooleanField(default=False)
     # Its step was withdrawn while it ran: the result still counts, but there is no next attempt.
@@ -54,6 +58,11 @@ class Effect(StepRow):
             models.Index("due_at", name="ezflow_effect_due"),
             models.Index("lane", "due_at", name="ezflow_effect_lane_due"),
         ]
+
+    def window_opens_at(self, now: datetime) -> datetime | None:
+        """Says when its send window opens, if it has one and that is closed now."""
+        window = Window.of(self.request) if self.has_window else None
+        return window.next_opening(now) if window else None
 
     def place(self, job: Job, destination: Destination | None) -> None:
         """Sets its destination and its lane."""

@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
@@ -17,6 +17,8 @@ from workflows.definition.fields import (
     DurationField,
     Escape,
     Holds,
+    Integer,
+    ListOf,
     Retry,
     Schema,
     Templated,
@@ -28,8 +30,9 @@ from workflows.definition.fields import (
 )
 from workflows.definition.graph import Graph
 from workflows.definition.node import FieldDiagnostic, Node, StepRun
-from workflows.definition.outcomes import Call, RetryPolicy
+from workflows.definition.outcomes import ERROR, Call, RetryPolicy
 from workflows.definition.registry import register_node
+from workflows.definition.shapes import Shape, record
 from workflows.definition.templates import Template
 from workflows.definition.templates.bodies import FORM_TYPE, encode_body
 from workflows.definition.templates.escaping import Traced
@@ -212,7 +215,11 @@ class HttpRequest(Schema):
 
 @register_node("HTTP")
 class Http(HttpRequest, Node):
-    """Calls a URL. An answer outside 2xx fails the step."""
+    """Calls a URL. An answer outside 2xx fails the step, unless it is in `accept`."""
+
+    accept: ListOf[Annotated[Integer, Field(ge=200, le=599)]] = []
+    """More statuses that are results, such as `[404]`. They are not retried. Test `status` before
+    acting on one."""
 
     outputs = ("status", "headers", "body")
     connection_kinds = ("http",)
@@ -221,4 +228,16 @@ class Http(HttpRequest, Node):
         return self.errors()
 
     def run(self, run: StepRun) -> Call:
-        return self.call(run, "http")
+        call = self.call(run, "http")
+        if self.accept:
+            call.request["accept"] = self.accept
+        return call
+
+    def output_shapes(self) -> Mapping[str, Shape]:
+        return {ERROR: record("code", "message", "nodeId", "status", "body")}
+
+    @property
+    def refusals_accepted(self) -> list[int]:
+        """The statuses in `accept` that say no. To a DELETE, "not there" is what was asked for."""
+        is_done = (404, 410) if self.method == "DELETE" else ()
+        return [status for status in self.accept if status >= 400 and status not in is_done]

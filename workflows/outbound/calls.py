@@ -20,6 +20,7 @@ from urllib3 import HTTPHeaderDict, HTTPResponse, Retry
 from urllib3.exceptions import HTTPError, InvalidHeader
 from urllib3.util import Url
 
+from workflows.definition.files import MAX_FILE_BYTES
 from workflows.definition.values import MAX_VALUE_BYTES, is_plain_text
 from workflows.engine.effects import (
     OUTCOME_UNKNOWN,
@@ -28,6 +29,9 @@ from workflows.engine.effects import (
     Pushback,
     before_call,
 )
+from workflows.errors import TooLargeError
+from workflows.files.file import File
+from workflows.outbound.bodies import is_binary
 from workflows.outbound.guard import AddressRefusedError, create_connection
 from workflows.outbound.urls import DEFAULT_PORTS, parse_http_url, port_of
 
@@ -36,6 +40,9 @@ TIMEOUT_SECONDS = 30
 _DEFAULT_HEADERS = {"User-Agent": "EzFlow", "Accept-Encoding": "gzip", "Connection": "close"}
 _BROKEN = (OSError, ValueError, http.client.HTTPException, HTTPError)
 _CHUNK_BYTES = 64 * 1024
+_MAX_INTERIM_ANSWERS = 100
+# Asked for by a header that was copied from a browser. urllib3 reads them only with more libraries.
+_UNREADABLE_ENCODINGS = {"br", "zstd", "compress", "dcb", "dcz"} - {*HTTPResponse.CONTENT_DECODERS}
 # A gateway may have passed the request on, and got no answer. The last two are Cloudflare's.
 _LOST_AT_GATEWAY = (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT, 520, 524)
 _PUSHBACKS: dict[int, Pushback] = {
@@ -52,6 +59,8 @@ class Reply:
     body: bytes
     # Why `body` is not the whole of it.
     body_error: EffectError | None = None
+    # All of a binary body that is too long for `body`, which then has its start.
+    file: File | None = None
 
     @property
     def ok(self) -> bool:
@@ -74,11 +83,15 @@ def call(
     body: bytes | None = None,
     timeout: float = TIMEOUT_SECONDS,
     max_bytes: int = MAX_VALUE_BYTES,
+    large_files: bool = False,
 ) -> Reply:
-    """Make an HTTP request. Raises `EffectError` if no answer came: see also `Reply.checked`."""
+    """Make an HTTP request. Raises `EffectError` if no answer came: see also `Reply.checked`.
+
+    With `large_files`, a binary body may pass `max_bytes`, and is then in `Reply.file`.
+    """
     _check_request(url, headers or {})
     before_call()
-    return transport(method, url, headers or {}, body, timeout, max_bytes)
+    return transport(method, url, headers or {}, body, timeout, max_bytes, large_files)
 
 
 def send_over_network(
@@ -88,10 +101,13 @@ def send_over_network(
     body: bytes | None,
     timeout: float,
     max_bytes: int,
+    large_files: bool = False,
 ) -> Reply:
     target, deadline = parse_http_url(url), Deadline(timeout)
     merged = HTTPHeaderDict(_DEFAULT_HEADERS)
     merged.update(headers)
+    if _codings(merged["Accept-Encoding"]) & _UNREADABLE_ENCODINGS:
+        merged["Accept-Encoding"] = _DEFAULT_HEADERS["Accept-Encoding"]
     encoded = {name: value.encode() for name, value in merged.items()}
     with _connected(target, deadline) as connection:
         try:
@@ -103,7 +119,7 @@ def send_over_network(
         if response is None or response.status < HTTPStatus.OK or deadline.passed:
             raise _no_answer(target, deadline)
         with response:
-            return _read(method, target, response, max_bytes, deadline)
+            return _read(method, target, response, max_bytes, large_files, deadline)
 
 
 # Carries every request that `call` has checked. The test kit puts its own here.
@@ -190,6 +206,18 @@ class Deadline:
                 timer.join()
 
 
+class _FinalResponse(http.client.HTTPResponse):
+    """Passes over interim answers such as 103 Early Hints. http.client does that only for 100."""
+
+    def begin(self) -> None:
+        for _ in range(_MAX_INTERIM_ANSWERS):
+            super().begin()
+            if not HTTPStatus.SWITCHING_PROTOCOLS < self.status < HTTPStatus.OK:
+                return
+            # `begin` reads an answer's head only while it has none.
+            self.headers = None  # type: ignore[assignment]
+
+
 @contextmanager
 def _connected(target: Url, deadline: Deadline) -> Iterator[http.client.HTTPConnection]:
     host, port = str(target.host).strip("[]"), port_of(target)
@@ -207,6 +235,7 @@ def _connected(target: Url, deadline: Deadline) -> Iterator[http.client.HTTPConn
         connection = stack.enter_context(closing(http.client.HTTPConnection(host, port)))
         # Handed its socket, it must never open an unguarded one.
         connection.sock, connection.auto_open = stream, False
+        connection.response_class = _FinalResponse
         connection.default_port = DEFAULT_PORTS[str(target.scheme)]
         yield connection
 
@@ -243,36 +272,53 @@ def _read(
     target: Url,
     response: http.client.HTTPResponse,
     max_bytes: int,
+    large_files: bool,
     deadline: Deadline,
 ) -> Reply:
     headers = HTTPHeaderDict(response.getheaders())
-    body, whole = _decompressed(method, response, headers, max_bytes)
-    succeeded = f"The call succeeded ({target.netloc} answered {response.status}), but the answer"
-    body_error = None
-    if len(body) > max_bytes:
-        message = f"{succeeded} is over the limit of {max_bytes:,} bytes. It was not repeated."
-        body_error = EffectError(FailureKind.PERMANENT, "response_too_large", message)
-    elif deadline.passed or not whole:
-        cause = f"did not end within {deadline.seconds:g} s" if deadline.passed else "broke off"
-        # Any other method is known to have acted.
-        failure_kind = FailureKind.TRANSIENT if method == "GET" else FailureKind.PERMANENT
-        body_error = EffectError(failure_kind, "response_incomplete", f"{succeeded} {cause}.")
-    return Reply(str(target.netloc), response.status, headers, body[:max_bytes], body_error)
-
-
-def _decompressed(
-    method: str, response: http.client.HTTPResponse, headers: HTTPHeaderDict, max_bytes: int
-) -> tuple[bytes, bool]:
-    """Read up to a chunk more than `max_bytes`, and tell whether the body ended."""
-    body = bytearray()
+    body, file, limit, broke_off = bytearray(), None, max_bytes, False
     try:
         reader = HTTPResponse(
             response, headers, response.status, preload_content=False, request_method=method
         )
-        while len(body) <= max_bytes:
-            if not (chunk := reader.read(_CHUNK_BYTES)):
-                return bytes(body), True
+        while len(body) <= max_bytes and (chunk := reader.read(_CHUNK_BYTES)):
             body += chunk
-    except _BROKEN:
+        if len(body) > max_bytes and large_files and is_binary(headers, bytes(body)):
+            limit = MAX_FILE_BYTES
+            file = File(_Rewound(bytes(body), reader), "response")
+    except TooLargeError:
         pass
-    return bytes(body), False
+    except _BROKEN:
+        broke_off = True
+    succeeded = f"The call succeeded ({target.netloc} answered {response.status}), but the answer"
+    unreadable = _codings(headers.get("Content-Encoding", "")) & _UNREADABLE_ENCODINGS
+    body_error = None
+    if len(body) > max_bytes and not (file or broke_off):
+        message = f"{succeeded} is over the limit of {limit:,} bytes. It was not repeated."
+        body_error = EffectError(FailureKind.PERMANENT, "response_too_large", message)
+    elif deadline.passed or broke_off:
+        cause = f"did not end within {deadline.seconds:g} s" if deadline.passed else "broke off"
+        # Any other method is known to have acted.
+        failure_kind = FailureKind.TRANSIENT if method == "GET" else FailureKind.PERMANENT
+        body_error = EffectError(failure_kind, "response_incomplete", f"{succeeded} {cause}.")
+    elif body and unreadable:
+        message = f"{succeeded} is compressed with {min(unreadable)}, which was not asked for."
+        body_error = EffectError(FailureKind.PERMANENT, "response_incomplete", message)
+    start = bytes(body[:max_bytes])
+    return Reply(str(target.netloc), response.status, headers, start, body_error, file)
+
+
+def _codings(header: str) -> set[str]:
+    return {each.partition(";")[0].strip() for each in header.lower().split(",")}
+
+
+@dataclass
+class _Rewound:
+    """Reads a body from its beginning, of which `start` has been read already."""
+
+    start: bytes
+    rest: HTTPResponse
+
+    def read(self, size: int, /) -> bytes:
+        start, self.start = self.start, b""
+        return start or self.rest.read(size)

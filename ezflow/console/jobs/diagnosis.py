@@ -1,17 +1,17 @@
 """Why a Job is where it is, in a sentence or two."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.template.defaultfilters import pluralize
 from django.utils.text import get_text_list
 
-from ezflow.console.jobs.data import UNREADABLE, words
+from ezflow.console.jobs.data import UNREADABLE, readable, words
 from ezflow.console.jobs.history import note_of
 from ezflow.console.jobs.open_waits import OpenWait
 from ezflow.operations import health
-from ezflow.templatetags.ezflow_console import from_now, span
+from ezflow.templatetags.ezflow_console import exact, from_now, span
 from workflows.db import clock
 from workflows.engine.effects import Waiting, waiting_for
 from workflows.models import Effect, Job
@@ -49,6 +49,17 @@ def diagnose(job: Job, waits: Sequence[OpenWait], waiting: int) -> Diagnosis:
     engine = _engine_warnings(job, waits)
     if job.status == Status.QUEUED:
         return Diagnosis("running", "Queued: no worker has taken it up yet.", engine)
+    if closed := _closed_window(job):
+        call, opens_at = closed
+        opens = f"It opens {from_now(opens_at)}, at {exact(opens_at)}."
+        details = [
+            opens,
+            *_last_failure(job, call),
+            *(f"It is also waiting {_purpose(each)}." for each in waits[:1]),
+        ]
+        return Diagnosis(
+            "waiting", f"Step “{call.node_id}” is waiting for its send window.", details
+        )
     if held := _held_call(job):
         call, destination = held
         headline = f"Step “{call.node_id}” is waiting for {destination.destination}."
@@ -121,6 +132,14 @@ def _held_call(job: Job) -> tuple[Effect, Waiting] | None:
     return (call, waiting) if call and waiting else None
 
 
+def _closed_window(job: Job) -> tuple[Effect, datetime] | None:
+    """Return the Job's next call and when its send window opens, if that holds it back."""
+    calls = Effect.objects.filter(job=job, claim=None, outlives_step=False)
+    call = calls.defer("sealed_request").order_by("due_at").first()
+    opens_at = call and readable(lambda: call.window_opens_at(clock.now()))
+    return (call, opens_at) if call and opens_at else None
+
+
 def _describe_queue(waiting: Waiting) -> str:
     length = waiting.queue_length
     count = f"Over {_MAX_QUEUE_SHOWN:,}" if length > _MAX_QUEUE_SHOWN else f"{length:,}"
@@ -173,6 +192,9 @@ def _obstacles(open_wait: OpenWait) -> Iterator[str]:
         yield f"The mail to {asked.recipient} has not been delivered: {asked.error}"
     if error := open_wait.request_error:
         yield f"The request that carries the link has not got through: {error}"
+    if posts := open_wait.data.get("ignored"):
+        count = f"{posts['count']:,} {pluralize(posts['count'], 'post was,posts were')}"
+        yield f"{count} passed over. The last: {posts['last']['reason']}"
     if open_wait.ignored:
         yield open_wait.ignored[0].text
 

@@ -4,14 +4,19 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.utils.text import Truncator
+
 from approvals.history_kinds import ApprovalHistory
 from ezflow.console.jobs.data import UNREADABLE, readable
 from ezflow.templatetags.ezflow_console import exact
 from waits.history_kinds import WaitHistory
-from workflows.definition.values import Json
+from workflows.definition.values import Json, to_text
 from workflows.engine import Index
 from workflows.models import HistoryEntry
 from workflows.models.history_kinds import JobHistory
+from workflows.redaction import hide_credentials
+
+_MAX_POST_SHOWN = 2000
 
 # By kind: a tone, and a sentence over the entry's details. `by` names its actor, if it has one.
 _WORDING: dict[str, tuple[str, str]] = {
@@ -33,6 +38,7 @@ _WORDING: dict[str, tuple[str, str]] = {
     JobHistory.RETRY_REFUSED: ("failed", "Its parent could not retry it: {message}"),
     JobHistory.STEP_FAILED: ("failed", "Failed: {message}"),
     JobHistory.ATTEMPT_FAILED: ("waiting", "Attempt {attempt} failed: {message}"),
+    JobHistory.SEND_WINDOW_CLOSED: ("waiting", "Held for its send window, until {until}."),
     WaitHistory.WAIT_STARTED: ("", "Began to wait, until {expiresAt}."),
     WaitHistory.WAIT_TIMED_OUT: ("waiting", "The wait expired{by}."),
     WaitHistory.WAIT_UNDELIVERED: (
@@ -108,6 +114,11 @@ def note_of(entry: HistoryEntry) -> Note:
         ignored = not detail["counted"]
         tone = "waiting" if ignored else "completed"
         return Note(*place, tone, _event(entry, detail), is_ignored_event=ignored)
+    if entry.kind == WaitHistory.CALLBACK_IGNORED:
+        text = f"A post to the link was passed over. {detail['message']}"
+        # The API's history has all of it.
+        posted = Truncator(to_text(hide_credentials(detail["payload"]))).chars(_MAX_POST_SHOWN)
+        return Note(*place, "waiting", text, posted)
     if entry.kind == ApprovalHistory.VOTE_CAST:
         through = f", through the API key {detail['key']}" if "key" in detail else ""
         if label := detail.get("label"):
@@ -127,7 +138,7 @@ def note_of(entry: HistoryEntry) -> Note:
 
 
 def _in_words(kind: str, name: str, value: Json) -> str:
-    if name == "expiresAt" or kind == WaitHistory.WAIT_EXTENDED:
+    if name == "expiresAt" or kind in (WaitHistory.WAIT_EXTENDED, JobHistory.SEND_WINDOW_CLOSED):
         return exact(datetime.fromisoformat(value))
     if name == "renamed":
         return ", ".join(f"{old} to {new}" for old, new in value.items())

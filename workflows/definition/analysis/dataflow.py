@@ -18,6 +18,7 @@ from workflows.definition.values import Json
 ANY_KEY = "*"
 
 _ERROR = record("code", "message", "nodeId")
+_ITEM_ERROR = record("code", "message", "nodeId", "status", "body")
 _TRACED = ("steps", "context", "item", "previous")
 
 
@@ -80,16 +81,18 @@ class Dataflow:
         items = self.traces[loop.id].get(("items",), Trace(UNKNOWN)).result
         # The item before is another run of the same nodes, so it says nothing of this one's.
         earlier = {id: self._declared(node) for id, node in body.nodes.items()}
-        variables = {"item": items.any_member(), "previous": Shape(earlier | {ERROR: _ERROR})}
+        variables = {"item": items.any_member(), "previous": Shape(earlier | {ERROR: _ITEM_ERROR})}
         self._visit(body, variables)
         self._trace(loop, variables, late=True)
         steps = {id: self._outputs.get(id, UNKNOWN) for id in body.nodes}
-        return Shape(steps | {ERROR: _ERROR.depending_on([Origin(loop.id, ERROR)])})
+        return Shape(steps | {ERROR: _ITEM_ERROR.depending_on([Origin(loop.id, ERROR)])})
 
     def _trace(self, node: Node, variables: Mapping[str, Shape], *, late: bool) -> None:
         for slot in node.slots:
             paths = slot.template.references
-            if slot.treatment.late == late and any(path[0] in self._traced for path in paths):
+            # Only a loop's late templates see more than its others do.
+            is_late = slot.treatment.late and isinstance(node, Container)
+            if is_late == late and any(path[0] in self._traced for path in paths):
                 steps = {id: self._outputs[id] for id in _named(slot, "steps", self._outputs)}
                 keys = _named(slot, "context", self.writers)
                 context = {key: self._context(node, key, late) for key in keys}

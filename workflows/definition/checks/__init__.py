@@ -8,6 +8,7 @@ from functools import cache
 
 from workflows.definition.analysis.endings import questions_finder
 from workflows.definition.analysis.negative_outcomes import NegativeOutcomes
+from workflows.definition.checks.accepted_refusals import check_accepted_refusals
 from workflows.definition.checks.children import check_children
 from workflows.definition.checks.context import check_context
 from workflows.definition.checks.diagnostics import (
@@ -114,3 +115,4 @@ def _check(
     check_stops(draft.definition.header, diagnostics)
     if not diagnostics.errors:
         check_false_approval(draft.definition, outcomes, diagnostics)
+        check_accepted_refusals(draft, outcomes.dataflow, diagnostics)

@@ -69,6 +69,7 @@ def perform(attempt: Attempt, *, in_worker: bool = False) -> Attempt:
             slot.wait_to_call(last_check=check_if_late)
         else:
             check_if_late()
+        _stop_if_window_is_closed(attempt)
         attempt.called = True
 
     kind = None
@@ -78,10 +79,12 @@ def perform(attempt: Attempt, *, in_worker: bool = False) -> Attempt:
         if (kind := registered_effects.get(effect.kind)) is None:
             message = f"There is no kind of effect {quoted(effect.kind)}. Register it again."
             raise MissingCodeError("effect_kind_not_found", message)
+        _stop_if_window_is_closed(attempt)
         if slot:
             slot.wait_to_begin()
         if not kind.announces_calls:
             check_if_late()
+            _stop_if_window_is_closed(attempt)
         attempt.result = kind.perform_in_worker(effect) if in_worker else kind.perform(effect)
         attempt.size = len(repr(attempt.result))
     except EffectError as error:
@@ -107,6 +110,15 @@ def perform(attempt: Attempt, *, in_worker: bool = False) -> Attempt:
         on_call.reset(reset)
         current_priority.reset(priority)
     return attempt
+
+
+def _stop_if_window_is_closed(attempt: Attempt) -> None:
+    """Raises if the effect may not leave now. What has begun may finish."""
+    if attempt.effect.has_window and not attempt.called:
+        attempt.held_until = attempt.effect.window_opens_at(clock.now())
+        if attempt.held_until:
+            message = "Its send window had closed, so it was not sent."
+            raise EffectError(FailureKind.UNSENT, NOT_STARTED, message)
 
 
 def _stop_unless_wanted(attempt: Attempt) -> None:

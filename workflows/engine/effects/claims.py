@@ -88,6 +88,8 @@ class Attempt:
     claimed_at: float = field(default_factory=time.monotonic)
     # A pause kept its call from leaving, so it goes back as it was.
     paused: bool = False
+    # Its send window was closed, and opens at this time.
+    held_until: datetime | None = None
 
 
 @dataclass

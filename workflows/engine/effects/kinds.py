@@ -53,6 +53,8 @@ class EffectError(Exception):
         super().__init__(code)
         self.failure_kind, self.code, self.message = failure_kind, code, message
         self.retry_after, self.pushback = retry_after, pushback
+        # More keys for the step's `error`, if this attempt is the last.
+        self.details: dict[str, Json] = {}
 
 
 @contextmanager

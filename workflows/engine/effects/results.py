@@ -8,7 +8,8 @@ from django.db import transaction
 from workflows.db import clock
 from workflows.db.sql import OUTAGES
 from workflows.db.statements import InIds, Statement
-from workflows.definition.outcomes import Failed
+from workflows.definition.outcomes import Failed, with_details
+from workflows.definition.values import format_time
 from workflows.engine.effects import pacing
 from workflows.engine.effects.attempts import perform, renew
 from workflows.engine.effects.claims import Attempt, claim_batch
@@ -25,6 +26,7 @@ from workflows.engine.effects.retries import (
 from workflows.engine.job_errors import clear_stall_at_call, stall_at_call
 from workflows.engine.transaction import JobTransaction, lock_jobs
 from workflows.models import Effect, Step
+from workflows.models.history_kinds import JobHistory
 from workflows.models.monitoring import EFFECT_FAILURES, EFFECT_RETRIES, increment_counter
 from workflows.queue.error_handling import report_error, retry_singly_on_error, warn_on_commit
 from workflows.queue.runner import BATCH_SIZE
@@ -171,16 +173,27 @@ def _conclude(tx: JobTransaction, attempt: Attempt) -> bool:
         # The pause may have ended since.
         notify(EFFECTS)
         return False
+    if attempt.held_until and not effect.withdrawn:
+        _hold_until_window_opens(tx, effect, attempt.held_until)
+        return False
     due_at = next_try(effect, error, tx.now)
     if due_at is None:
         failure = final_error(kind, effect, error)
-        kind.failed(tx, effect, failure)
+        kind.failed(tx, effect, with_details(failure, error.details))
         increment_counter(EFFECT_FAILURES, effect.kind)
         details = {"code": failure.code, "node_id": effect.node_id, "effect": effect.kind}
         warn_on_commit("An effect failed for good.", effect.job, **details)
         return True
     _schedule_retry(tx, effect, error, due_at)
     return False
+
+
+def _hold_until_window_opens(tx: JobTransaction, effect: Effect, opens_at: datetime) -> None:
+    """Releases an effect, using no attempt. The closed hours don't count among its 24."""
+    since = effect.deferred_at and min(effect.deferred_at + (opens_at - tx.now), opens_at)
+    _release(effect, due_at=opens_at, attempt=effect.attempt - 1, deferred_at=since)
+    tx.add_history(effect.job, JobHistory.SEND_WINDOW_CLOSED, effect, until=format_time(opens_at))
+    notify(EFFECTS, opens_at)
 
 
 def _keep_until_code_is_back(tx: JobTransaction, effect: Effect, missing: Failed) -> bool:

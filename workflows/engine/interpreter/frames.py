@@ -169,7 +169,7 @@ def _item_result(body: Graph, steps: Iterable[StepRecord]) -> Json:
     result = {}
     for step in steps:
         if step.error and ERROR not in body.labels(step.node_id):
-            return {"error": {**vars(step.error), "nodeId": step.node_id}}
+            return {"error": {**step.error_data, "nodeId": step.node_id}}
         if (text := step.visible_text) is not None:
             result[step.node_id] = json.loads(text)
     return result

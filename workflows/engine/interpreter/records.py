@@ -1,5 +1,6 @@
 """What the interpreter reads and writes, free of any database."""
 
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -7,7 +8,7 @@ from uuid import UUID
 
 from workflows.definition.children import Telling
 from workflows.definition.node import Directory
-from workflows.definition.outcomes import ERROR, Call, Ending, Failed, Pause
+from workflows.definition.outcomes import ERROR, Call, Ending, Failed, FailedWithDetails, Pause
 from workflows.definition.storage import Entry, StorageKey
 from workflows.definition.values import MAX_VALUE_BYTES, Json, checked_json, to_json
 from workflows.engine.interpreter.state import Index, StepStatus
@@ -30,12 +31,16 @@ class StepRecord:
     error: Failed | None = None
     # The size of a stored output that is too long for the snapshot, and so was not read.
     unread_size: int = 0
+    # The keys of its error beside `code` and `message`. History leaves them out.
+    error_details: dict[str, Json] | None = None
 
     def end(self, ending: Ending, max_bytes: int = MAX_VALUE_BYTES) -> None:
         if isinstance(ending, Failed):
             # A message may quote anything, and must still be storable.
             message = scrub(ending.message)[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
             self.status, self.labels, self.error = "failed", (ERROR,), Failed(ending.code, message)
+            if isinstance(ending, FailedWithDetails):
+                self.error_details = json.loads(scrub_json(to_json(ending.details)))
             return
         try:
             self.output_text = scrub_json(
@@ -48,9 +53,14 @@ class StepRecord:
             self.status, self.labels = "completed", ending.labels
 
     @property
+    def error_data(self) -> dict[str, Json]:
+        """What `steps.<id>.error` is in a template, for a step that has failed."""
+        return vars(self.error) | (self.error_details or {})
+
+    @property
     def visible_text(self) -> str | None:
         """What `steps.<id>` is in a template, as JSON text."""
-        return to_json({"error": vars(self.error)}) if self.error else self.output_text
+        return to_json({"error": self.error_data}) if self.error else self.output_text
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,7 +88,8 @@ def _resolve_in_failed_job(
     # The Job now shows the next failure, which a retry may then repeat.
     tx.change(others[0], pending=False)
     tx.change(job, finished_at=tx.now)
-    set_error(tx, job, Failed(**others[0].error), others[0].node_id)
+    error = others[0].error
+    set_error(tx, job, Failed(error["code"], error["message"]), others[0].node_id)
 
 
 def _resolve_in_item(
