@@ -34,6 +34,7 @@ from waits.recipients.delegations import set_delegation
 from waits.recipients.groups import put_group
 from workflows import catalog, pausing
 from workflows.definition import steps
+from workflows.definition.addresses import normalize_address
 from workflows.definition.error_messages import suggestion
 from workflows.definition.values import Json, format_time, to_json
 from workflows.engine import (
@@ -367,7 +368,7 @@ class Flows:
 
     def mails(self, to: str | None = None, containing: str = "") -> list[Mail]:
         kept = MailboxMessage.objects.filter(job__workspace=self.workspace).order_by("id")
-        mails = map(Mail, kept.filter(address__iexact=to) if to else kept)
+        mails = map(Mail, kept.filter(address=normalize_address(to)) if to else kept)
         return [m for m in mails if containing in " ".join(f"{m.subject} {m.text}".split())]
 
     def mail(self, to: str | None = None, containing: str = "") -> Mail:

@@ -1,12 +1,14 @@
 """One person has one say, under however many addresses."""
 
 import pytest
+from django.core.management.sql import emit_post_migrate_signal
 
 from tests.approvals.asking import approval, mail_counts, wait_id
 from tests.approvals.test_approval import ANN, BOB
 from tests.support.api import refusal
 from tests.support.inbox import SignedIn
 from workflows.errors import EzFlowError
+from workflows.workspaces.models import Member
 
 TAGGED = "Ann+refunds@example.com"
 
@@ -31,3 +33,17 @@ def test_an_account_is_not_made_two_members_of_a_workspace(world):
 
     with pytest.raises(EzFlowError, match=f"already the member {ANN}"):
         SignedIn(world.workspace, "ann.lee@example.com")
+
+
+def test_both_spellings_of_a_domain_are_one_person(world):
+    unicode, punycode = "Info@bücher.example", "info@xn--bcher-kva.example"
+    # As 0.1.0 stored it, until `migrate` runs.
+    Member.objects.create(workspace=world.workspace, email=unicode.lower())
+    emit_post_migrate_signal(0, False, "default")
+
+    with pytest.raises(EzFlowError, match="quorum is 2"):
+        world.save(approval([unicode, punycode], quorum=2))
+    world.start(approval([punycode, BOB], exclude=unicode))
+    assert mail_counts(punycode, BOB) == [0, 1]
+    world.start(approval([unicode]))
+    assert mail_counts(punycode) == [1]

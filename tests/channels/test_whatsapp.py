@@ -44,7 +44,8 @@ def asking(**fields):
     [
         ("+1 (202) 555-0142", {"to": f"+{KIM}"}),
         ("0049 (0)30 901820", {"to": "+4930901820"}),
-        (int(KIM), {"to": KIM}),
+        (int(KIM), {"to": f"+{KIM}"}),
+        ("\u2066+1 202 555 0142\u2069", {"to": f"+{KIM}"}),
         (KIM_USER_ID, {"recipient": KIM_USER_ID}),
     ],
 )
@@ -78,6 +79,7 @@ def test_a_template_gets_its_parameters_as_text_and_its_buttons_their_actions(wo
     ("fields", "words"),
     [
         ({"to": "0171 555"}, "country code"),
+        ({"to": "(646) 555-0123"}, "country code"),
         ({"text": "x" * 4097}, "4,096"),
         ({"text": " "}, "empty"),
         ({"text": "Hi", "template": TEMPLATE}, "either"),

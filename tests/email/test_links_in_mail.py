@@ -6,9 +6,11 @@ import time
 
 import pytest
 
-from tests.email.conftest import urls
+from tests.email.conftest import BUTTONS, MAIL, urls
+from tests.events.flows import flow, wait
 from waits.channels.email.html_source import with_body_framed, with_links_replaced
 from waits.channels.email.text_links import split_at_urls
+from workflows.definition.checks import check_definition
 
 PAY = "https://shop.example/pay"
 # The link stands between the bars.
@@ -119,3 +121,21 @@ def test_big_mails_take_linear_time(piece):
 
     # Quadratic work would take 1,600 times as long. Other processes don't add to this clock.
     assert cpu_seconds(piece * 8000) < 400 * cpu_seconds(piece * 200) + 0.1
+
+
+@pytest.mark.parametrize(
+    ("mail", "stage", "key", "warns"),
+    [
+        ({"track": False}, "opened", None, True),
+        ({"track": False}, "opened", "{{ steps.mail.correlationId }}", True),
+        ({"track": False}, "clicked", None, True),
+        ({"track": False, "buttons": BUTTONS}, "clicked", None, False),
+        ({"track": False}, "replied", None, False),
+        ({"track": "{{ input.track }}"}, "opened", None, False),
+        ({}, "opened", None, False),
+    ],
+)
+def test_waiting_for_what_untracked_mail_never_reports_warns(mail, stage, key, warns):
+    definition = flow([MAIL | {"text": "Hi"} | mail, wait("w", stage, key)], "mail>w")
+    warnings = check_definition(definition).warnings
+    assert ["`track: false`" in warning.message for warning in warnings] == [True] * warns

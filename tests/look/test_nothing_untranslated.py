@@ -281,6 +281,7 @@ def visit_sent_mail(tour):
     for link in (*links_in(sent), Link(re.search(r"http\S+/m/u/\S+", sent.text)[0])):
         tour.read(link.open())
         tour.read(link.press())
+    tour.read(link.post("undo=1", "application/x-www-form-urlencoded"))
     tour.read(tour.browser.get("/m/u/invented"), 404)
 
 

@@ -22,7 +22,12 @@ _MAX_REASON_LENGTH = 500
 
 
 def register_message(
-    effect: Effect, communication_type: str, connection: str, recipient: str
+    effect: Effect,
+    communication_type: str,
+    connection: str,
+    recipient: str,
+    *,
+    keep_request: bool = False,
 ) -> Message:
     """Record a message before each attempt to send it: a provider may report before it returns."""
     message = Message(
@@ -38,8 +43,12 @@ def register_message(
         recipient=recipient,
         sent_at=clock.now(),
     )
+    message.request = effect.request if keep_request else None
     Message.objects.bulk_create(
-        [message], update_conflicts=True, unique_fields=["id"], update_fields=["sent_at"]
+        [message],
+        update_conflicts=True,
+        unique_fields=["id"],
+        update_fields=["sent_at", "sealed_request"],
     )
     return message
 

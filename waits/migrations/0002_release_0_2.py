@@ -458,4 +458,14 @@ class Migration(migrations.Migration):
                 to="ezflow_workflows.job",
             ),
         ),
+        migrations.AddField(
+            model_name="message",
+            name="sealed_request",
+            field=workflows.db.encryption.SealedField(null=True),
+        ),
+        migrations.AddField(
+            model_name="message",
+            name="throttled_ids",
+            field=models.JSONField(null=True),
+        ),
     ]

@@ -1,6 +1,7 @@
 from django.db import models
 from django.db.models import Q
 
+from workflows.db.encryption import SealedField, decrypted
 from workflows.models import MAX_KEY_LENGTH, IndexField, Job
 from workflows.workspaces.models import Mode, Workspace
 
@@ -22,8 +23,13 @@ class Message(models.Model):
     provider_id = models.CharField(max_length=MAX_KEY_LENGTH, blank=True)
     # When its latest attempt began.
     sent_at = models.DateTimeField()
-    # Its send failed, and only an operator has said that it went out.
+    # It is not known to have left: it waits to be sent again, or only an operator says that it did.
     unconfirmed = models.BooleanField(default=False, db_default=False)
+    # For a provider that may accept a message and throttle it later: the request that sends it
+    # again, and the ids under which it was throttled.
+    sealed_request = SealedField()
+    request = decrypted(sealed_request)
+    throttled_ids = models.JSONField(null=True)
 
     class Meta:
         indexes = [

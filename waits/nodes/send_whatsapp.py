@@ -24,6 +24,7 @@ from workflows.definition.fields import (
 from workflows.definition.graph import Graph
 from workflows.definition.node import FieldDiagnostic, StepRun
 from workflows.definition.outcomes import Call, RetryPolicy
+from workflows.definition.phone_numbers import dialled_digits, parse_phone_number
 from workflows.definition.registry import register_node
 from workflows.definition.send_window import SendWindow, within
 from workflows.definition.values import Json
@@ -38,15 +39,19 @@ _MAX_TEMPLATE_BUTTONS = 10
 _MAX_LABEL = 20
 
 _USER_ID = re.compile(r"[A-Z]{2}(\.[A-Za-z0-9]{1,128}){1,2}")
-# What people write between digits, and the direction marks that a phone's address book adds.
-_PUNCTUATION = re.compile(r"\(0\)|[\s()./\u2010-\u2015\u202a-\u202e-]")
+
+
+def parse_recipient(text: str) -> str:
+    """Return a WhatsApp user id as it is, or a phone number in E.164."""
+    return text if _USER_ID.fullmatch(text) else parse_phone_number(text)
 
 
 def _recipient(text: str) -> str:
+    """Check only the form. `check` judges the number, so that a stored version still opens."""
     if _USER_ID.fullmatch(text.strip()):
         return text.strip()
-    if number := re.fullmatch(r"(\+|00)?([1-9][0-9]{6,14})", _PUNCTUATION.sub("", text)):
-        return f"+{number[2]}" if number[1] else number[2]
+    if dialled := dialled_digits(text):
+        return dialled
     raise ValueError(
         f"{quoted(text)} is neither a phone number with its country code, written like "
         "+12025550142, nor a WhatsApp user id."
@@ -89,7 +94,7 @@ class SendWhatsApp(MessageNode):
     connection: Templated[ConnectionName]
     """A `whatsapp` connection."""
     to: Templated[Annotated[Text, AfterValidator(_recipient), Holds("value")]]
-    """A number with its country code, in which spaces, dashes and brackets are dropped. Or a
+    """A number with "+" and its country code, with any spaces, dashes and brackets. Or a
     business-scoped user id, such as `US.1349…`."""
     text: (
         Templated[Annotated[Text, Field(max_length=_MAX_TEXT), AfterValidator(_filled)]] | None
@@ -110,6 +115,11 @@ class SendWhatsApp(MessageNode):
     connection_kinds = (WHATSAPP,)
 
     def check(self, graph: Graph) -> Iterator[FieldDiagnostic]:
+        if is_literal(self.to):
+            try:
+                parse_recipient(self.to)
+            except ValueError as error:
+                yield FieldDiagnostic("to", str(error))
         if (self.text is None) == (self.template is None):
             yield FieldDiagnostic("text", "Give either `text` or `template`.")
         elif self.buttons and is_literal(self.buttons):
@@ -138,7 +148,11 @@ class SendWhatsApp(MessageNode):
             raise InvalidError("invalid_value", f"{error.field}: {error.message}")
         run.directory.require_connection(self.connection, WHATSAPP)
         content = self._content(message_id(run.step_id))
-        request = {"connection": self.connection, "to": self.to, "content": content}
+        request = {
+            "connection": self.connection,
+            "to": parse_recipient(self.to),
+            "content": content,
+        }
         request |= within(self.send_window, run.definition.zone)
         return Call(WHATSAPP, request, self.retry.policy() if self.retry else RetryPolicy())
 

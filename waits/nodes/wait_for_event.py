@@ -11,6 +11,7 @@ from waits.nodes.messages import (
     nearest_messages,
     possibly_nearest_messages,
 )
+from waits.nodes.send_email import SendEmail
 from waits.nodes.wait_data import EventData
 from workflows.definition.document import lookback_length
 from workflows.definition.fields import DurationField, Key, Templated, is_literal
@@ -65,6 +66,7 @@ class WaitForEvent(AnswerWait):
 
     def check_among(self, definition: Definition) -> Iterator[FieldDiagnostic]:
         yield from super().check_among(definition)
+        yield from self._warn_of_untracked_mail(definition)
         if self.correlation_id is not None or not is_literal(self.event):
             return
         kind = self.communication_type if is_literal(self.communication_type) else None
@@ -77,6 +79,26 @@ class WaitForEvent(AnswerWait):
                 f'"{self.event}" is a stage of a message, and no {kind or "message"} is sent on '
                 "the way here. Send one upstream, or say which is meant with a correlationId.",
             )
+
+    def _warn_of_untracked_mail(self, definition: Definition) -> Iterator[FieldDiagnostic]:
+        if self.event not in ("opened", "clicked"):
+            return
+        if self.correlation_id is None:
+            ids = list(self.relies_on(definition))
+        else:
+            keys = (slot for slot in self.slots if slot.path == ("correlationId",))
+            paths = (path for slot in keys for path in slot.template.references)
+            ids = [str(path[1]) for path in paths if path[0] == "steps" and len(path) > 1]
+        for mail in (definition.node(id) for id in ids if id in definition.ids):
+            is_untracked = isinstance(mail, SendEmail) and mail.track is False
+            # A button's press is a click, with or without tracking.
+            if is_untracked and not (self.event == "clicked" and getattr(mail, "buttons", None)):
+                yield FieldDiagnostic(
+                    "event",
+                    f'The mail "{mail.id}" has `track: false`, so nothing reports that it was '
+                    f"{self.event}. Set `track: true` on it, or wait for a reply or a button.",
+                    warning=True,
+                )
 
     def relies_on(self, definition: Definition) -> Collection[str]:
         if self.correlation_id is not None or (is_literal(self.event) and self.event not in STAGES):

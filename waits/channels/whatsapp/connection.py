@@ -8,6 +8,7 @@ from django.utils.crypto import constant_time_compare
 from pydantic import AfterValidator
 
 from waits.channels.whatsapp.events import reply_events, status_events
+from waits.channels.whatsapp.throttling import resend_throttled
 from waits.channels.whatsapp.updates import read_updates
 from waits.events.inbox import receive
 from waits.events.messages import Outbox
@@ -55,6 +56,7 @@ class WhatsAppConnection(ConnectionKind):
             return HttpResponse(request.GET["hub.challenge"], "text/plain", headers=headers)
         statuses, replies = read_updates(request.body, self.phone_number_id)
         outbox = Outbox(connection.workspace_id, connection.mode, connection.name)
+        statuses = resend_throttled(outbox, statuses)
         events = [*status_events(outbox, statuses), *reply_events(outbox, replies)]
         source = f"connection {connection.name}"
         received = receive(connection.workspace, connection.mode, events, source=source)

@@ -4,14 +4,21 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
+from django.db.models import F
+
 from waits.channels.whatsapp.addressees import dialled_name, forget, remember, remember_aliases
 from waits.channels.whatsapp.connection import WhatsAppConnection
+from waits.channels.whatsapp.throttling import PAIR_LIMIT_CODE, RESEND, THROTTLED_CODES
 from waits.channels.whatsapp.updates import ApiError, Update
-from waits.events.messages import register_message, set_provider_id
+from waits.events.inbox import receive
+from waits.events.messages import failure_event, register_message, set_provider_id
+from waits.events.topics import digest
 from waits.models import Message
 from waits.nodes.messages import message_id
-from waits.nodes.send_whatsapp import WHATSAPP
+from waits.nodes.send_whatsapp import WHATSAPP, parse_recipient
+from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, to_json
+from workflows.engine import JobTransaction
 from workflows.engine.effects import (
     Destination,
     EffectError,
@@ -27,9 +34,8 @@ from workflows.workspaces.connections import load_connection
 
 # Meta answers these with 400, as it does permanent errors.
 _MEANINGS: dict[int | None, tuple[FailureKind, Pushback | None]] = {
-    **dict.fromkeys((4, 80007, 130429), (FailureKind.UNSENT, Pushback.THROTTLED)),
-    # Too many messages to this one person.
-    131056: (FailureKind.UNSENT, None),
+    **dict.fromkeys(THROTTLED_CODES, (FailureKind.UNSENT, Pushback.THROTTLED)),
+    PAIR_LIMIT_CODE: (FailureKind.UNSENT, None),
     **dict.fromkeys((2, 131016, 131057, 133004), (FailureKind.UNSENT, Pushback.DOWN)),
     **dict.fromkeys((1, 131000), (FailureKind.TRANSIENT, None)),
 }
@@ -45,15 +51,47 @@ class SendWhatsApp(EffectKind):
     def perform(self, effect: Effect) -> Json:
         id = message_id(effect.step_id)
         # A status may have shown that an attempt which was cut off did get through.
-        if not Message.objects.filter(id=id).exclude(provider_id="").exists():
+        if not _is_with_meta(id):
             _send(effect)
         return {"correlationId": id}
+
+
+class ResendWhatsApp(SendWhatsApp):
+    """Sends a throttled message again. Its step has completed, so a failure becomes an event."""
+
+    def perform(self, effect: Effect) -> Json:
+        enabled = Job.objects.filter(id=effect.job_id, epoch=F("workflow__epoch"))
+        if enabled.exclude(status=Job.Status.CANCELLED).exists():
+            super().perform(effect)
+        return None
+
+    def succeeded(self, tx: JobTransaction, effect: Effect, result: Json) -> None:
+        id = message_id(effect.step_id)
+        Message.objects.filter(id=id).update(unconfirmed=not _is_with_meta(id))
+
+    def failed(self, tx: JobTransaction, effect: Effect, error: Failed) -> None:
+        message = Message.objects.select_related("workspace").get(id=message_id(effect.step_id))
+        id, source = digest(str(effect.id)).hex, f"connection {message.connection}"
+        event = failure_event(message, "failed", permanent=True, reason=error.message, id=id)
+        receive(message.workspace, message.mode, [event], source=source, metered=False)
+
+
+def _is_with_meta(id: str) -> bool:
+    """Says whether Meta has accepted the message, and has not throttled it since."""
+    known = Message.objects.filter(id=id).values_list("provider_id", "throttled_ids").first()
+    provider_id, throttled_ids = known or ("", None)
+    return bool(provider_id) and provider_id not in (throttled_ids or ())
 
 
 def _send(effect: Effect) -> None:
     request = effect.request
     connection, account = load_connection(effect.job, request["connection"], WhatsAppConnection)
-    message = register_message(effect, WHATSAPP, connection.name, request["to"])
+    try:
+        # A call that 0.1.0 queued may have a number with no "+".
+        to = parse_recipient(request["to"])
+    except ValueError as error:
+        raise EffectError(FailureKind.PERMANENT, "invalid_value", f"to: {error}") from None
+    message = register_message(effect, WHATSAPP, connection.name, to, keep_request=True)
     remember([(message, dialled_name(message.recipient))])
     try:
         reply = _post(account, message, request["content"])
@@ -108,3 +146,4 @@ def _accepted(reply: Reply) -> Update:
 
 
 register_effect(WHATSAPP, SendWhatsApp())
+register_effect(RESEND, ResendWhatsApp())

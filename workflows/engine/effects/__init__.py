@@ -12,6 +12,7 @@ from workflows.engine.effects.kinds import (
     preparing,
     register_effect,
 )
+from workflows.engine.effects.paces import report_throttling
 from workflows.engine.effects.priority import place_in_line
 from workflows.engine.effects.python_steps import as_data, execute_step
 from workflows.engine.effects.steps.discovery import module_exists
@@ -51,6 +52,7 @@ __all__ = [
     "place_in_line",
     "preparing",
     "register_effect",
+    "report_throttling",
     "wait_for_unchecked_calls",
     "waiting_for",
 ]

@@ -11,7 +11,8 @@ from django.dispatch import receiver
 from workflows.db import clock
 from workflows.db.bulk import insert_rows, update_rows
 from workflows.db.statements import InIds, Statement
-from workflows.engine.effects.pacing import FORGET_AFTER
+from workflows.engine.effects.kinds import Pushback
+from workflows.engine.effects.pacing import FORGET_AFTER, note_refused
 from workflows.models import Pace
 from workflows.models.destinations import MAIL_SERVER, Destination
 from workflows.workspaces.connection_rates import Rate
@@ -54,6 +55,18 @@ def ensure_paces(keys: Collection[str]) -> None:
     """Gives each of these destinations a pace, unless it has one."""
     now = clock.now()
     insert_rows([Pace(key=key, next_call_at=now) for key in sorted(keys)], or_skip=True)
+
+
+@transaction.atomic
+def report_throttling(destination: Destination) -> None:
+    """Slows a destination that has throttled calls after accepting them. Lock no Job afterwards."""
+    ensure_paces([destination.key])
+    paces = lock_paces([destination.key]).values()
+    for pace in paces:
+        # Reports that come during one pause count once.
+        if not pace.paused_at:
+            note_refused(pace, pace.round, clock.now(), Pushback.THROTTLED, 0)
+    save_paces(paces)
 
 
 def delete_idle_paces() -> None:
