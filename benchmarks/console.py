@@ -184,6 +184,7 @@ def visits(runs: dict[str, Any], loop: Any) -> list[tuple[str, str, list[Any], d
         ("undelivered requests", "problems", [], {"kind": "requests"}),
         ("people who can't answer", "problems", [], {"kind": "people"}),
         ("workflows", "workflows", [], {}),
+        ("members and invitations", "settings", [], {}),
         ("versions", "workflow-versions", ["order"], {}),
         ("cancel all?", "jobs-cancel", [], {"all": "on"}),
         ("retry all?", "jobs-retry", [], {"all": "on"}),
