@@ -71,10 +71,13 @@ class StubNetwork:
             self.requests.append(request)
             stubbed = (answer for pattern, answer in self.stubs[::-1] if matches(request, pattern))
             answer = next(stubbed, Answer({}))
-        reply_headers = HTTPHeaderDict({"Content-Type": "application/json"})
+        if isinstance(answer.json, bytes):
+            content, reply_headers = answer.json, HTTPHeaderDict()
+        else:
+            content = to_json(as_data(answer.json, "The stub's answer")).encode()
+            reply_headers = HTTPHeaderDict({"Content-Type": "application/json"})
         reply_headers.update(answer.headers or {})
-        text = to_json(as_data(answer.json, "The stub's answer"))
-        return Reply(host, answer.status, reply_headers, text.encode())
+        return Reply(host, answer.status, reply_headers, content)
 
 
 def _refuse_private(host: str) -> None:

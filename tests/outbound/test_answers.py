@@ -177,3 +177,9 @@ def test_a_loops_results_have_the_status_of_a_failed_item(world, http_server):
     loop["nodes"] = flow(url=http_server.url)["nodes"]
     output = "{{ steps.each.results | map: 'error.body.code' }}"
     assert world.start({"slug": "flow", "nodes": [loop], "output": output}).output() == ["declined"]
+
+
+def test_a_stub_can_answer_with_a_file(flows):
+    flows.load(flow(url="https://example.com/7.pdf"))
+    flows.stub_http("/7.pdf", PDF)
+    assert flows.start("flow").output("call")["body"]["size"] == len(PDF)
