@@ -29,7 +29,7 @@ from waits.models.forms import FormSubmission
 from waits.recipients.erasure import erase_delegations, erase_from_groups
 from workflows.engine import erase_job
 from workflows.errors import ConflictError, InvalidError, UnreadableError
-from workflows.models import Job, StoredValue
+from workflows.models import Job, StoredValue, WebhookRequest
 from workflows.queue.runner import BATCH_SIZE
 from workflows.workspaces.change_log import log_change
 from workflows.workspaces.models import Workspace
@@ -95,6 +95,7 @@ class Erasure:
         try:
             if not cursor:
                 self._erase_from_settings()
+                self._erase_webhook_requests()
             while position is not None:
                 position = steps[position.table](position.after)
                 if position is not None and time.monotonic() > deadline:
@@ -124,6 +125,13 @@ class Erasure:
         self.erased.delegations += erase_delegations(*where, dry_run=self._dry_run)
         if not self._dry_run:
             erase_invitation(self._workspace, self._mode, self.address)
+
+    def _erase_webhook_requests(self) -> None:
+        """Delete the logged requests that mention the address, or can't be read and so may."""
+        if not self._dry_run:
+            search = Search(self.address)
+            search.scan(WebhookRequest.objects.filter(**self._scope), "id")
+            WebhookRequest.objects.filter(id__in=search.found | search.unreadable).delete()
 
     def _erase_jobs(self, after: UUID) -> _Cursor:
         ids = _next_ids(Job.objects.filter(**self._scope, id__gt=after))

@@ -33,6 +33,7 @@ from workflows.models import (
     UsedIdempotencyKey,
 )
 from workflows.models.pending_work import CLEAN_UP_OWED
+from workflows.models.webhook_requests import WebhookRequest
 from workflows.queue.runner import BATCH_SIZE
 
 SECONDS_PER_CALL = 2.0
@@ -71,6 +72,7 @@ class _Pruning:
             **cleanup.expired_rows(),
             "form submissions": FormSubmission.expired(),
             "deliveries": expired_deliveries(),
+            "webhook requests": WebhookRequest.objects.filter(at__lt=oldest_kept_event()),
             "idempotency keys": UsedIdempotencyKey.objects.filter(erased_at__lt=_oldest_kept_job()),
             "bulk actions' results": BulkItem.objects.filter(action__in=old_actions),
             "bulk actions": old_actions.filter(

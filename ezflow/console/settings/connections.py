@@ -13,10 +13,11 @@ from ezflow.console.settings.connection_form import ConnectionForm
 from ezflow.console.settings.pages import render_tab
 from ezflow.console.shell import Visit
 from ezflow.templatetags.ezflow_console import exact
+from workflows.api.webhook_log import KEPT_PER_CAUSE
 from workflows.definition.values import to_json
 from workflows.errors import ConflictError, EzFlowError, NotFoundError
 from workflows.version_use import subscriptions_using, versions_using
-from workflows.workspaces.connection_kinds import connection_kinds
+from workflows.workspaces.connection_kinds import Preset, connection_kinds
 from workflows.workspaces.connections import (
     delete_connection,
     get_connection,
@@ -35,7 +36,8 @@ _CHANGED = (
 def connections(visit: Visit) -> HttpResponse:
     rows = list(visit.workspace.connections.defer("sealed_settings").order_by("name"))
     by_mode = {mode: [row for row in rows if row.mode == mode] for mode in Mode.values}
-    kinds = sorted(name for name, kind in connection_kinds().items() if not kind.unavailable())
+    known = sorted(connection_kinds().items())
+    kinds = [(name, kind.presets) for name, kind in known if not kind.unavailable()]
     return render_tab(visit, "connections", "connections.html", by_mode=by_mode, kinds=kinds)
 
 
@@ -75,7 +77,9 @@ def _form_page(visit: Visit, kind: str, connection: Connection | None) -> HttpRe
     is_stale = request.POST.get("revision", revision) != revision
     # What a stale form holds is not shown again: saving it would undo the other change.
     posted = request.method == "POST" and not is_stale
-    form = ConnectionForm(usable_kind(kind), connection, request.POST if posted else None)
+    presets = usable_kind(kind).presets
+    preset = _preset_of(connection) if connection else presets.get(request.GET.get("preset", ""))
+    form = ConnectionForm(usable_kind(kind), connection, request.POST if posted else None, preset)
     if form.is_valid():
         try:
             return _save(visit, kind, connection, form)
@@ -91,9 +95,21 @@ def _form_page(visit: Visit, kind: str, connection: Connection | None) -> HttpRe
         "revision": revision,
         "conflict": is_stale and _CHANGED,
         "about": usable_kind(kind).__doc__,
+        "presets": presets,
+        "preset": preset,
+        "requests": connection and connection.requests.order_by("-id"),
+        "kept_per_cause": KEPT_PER_CAUSE,
     }
     status = 409 if is_stale else 400 if posted else 200
     return visit.render("settings/connection.html", context, status)
+
+
+@sensitive_variables()
+def _preset_of(connection: Connection) -> Preset | None:
+    """Find the preset whose settings a connection still has, so its instructions still hold."""
+    stored = connection.raw_settings.items()
+    presets = usable_kind(connection.kind).presets.values()
+    return next((each for each in presets if each.settings.items() <= stored), None)
 
 
 @transaction.atomic
