@@ -15,7 +15,9 @@ oauth_config:
 settings:
   interactivity:
     is_enabled: true
-    # Once the connection is saved, replace it with its webhookUrl.
+    # Once the connection is saved, replace it with its webhookUrl. For Socket Mode, delete it.
     request_url: https://ezflow.example.com/hooks/replace-me
+  # For Socket Mode, make it true. An app-level token can't be listed here: generate one under
+  # Basic Information, with the scope connections:write, and save it as the connection's appToken.
   socket_mode_enabled: false
   token_rotation_enabled: false

@@ -9,12 +9,18 @@ from approvals.nodes.send_slack import SLACK
 from approvals.slack.clicks import receive_click
 from approvals.slack.client import SlackApp
 from approvals.slack.payloads import read_click
-from workflows.workspaces.connection_kinds import Incoming, register_connection
+from approvals.slack.socket_status import socket_statuses
+from workflows.workspaces.connection_kinds import Incoming, SocketStatus, register_connection
+from workflows.workspaces.models import Connection
 
 
 @register_connection(SLACK)
 class SlackConnection(SlackApp):
     webhook_methods = ("POST",)
+
+    @classmethod
+    def socket_status(cls, connection: Connection) -> SocketStatus | None:
+        return socket_statuses(id=connection.id).get(connection)
 
     def is_authentic(self, incoming: Incoming) -> bool:
         if self.signing_secret is None:

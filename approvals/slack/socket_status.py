@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db.models.signals import post_save
 from django.dispatch import receiver
@@ -17,6 +17,7 @@ from workflows.definition.outcomes import Failed
 from workflows.definition.values import to_json
 from workflows.models.pauses import ALL_PAUSED, why_all_paused
 from workflows.queue.wakeups import notify
+from workflows.workspaces.connection_kinds import SocketStatus
 from workflows.workspaces.models import Connection
 
 SLACK_SOCKETS = "ezflow.slack_sockets"
@@ -34,13 +35,6 @@ class SocketState(StrEnum):
     CONNECTING = "connecting"
     DOWN = "down"
     REFUSED = "refused"
-
-
-class SocketStatus(NamedTuple):
-    state: SocketState
-    # Why it is down or refused, or "".
-    error: str
-    since: datetime
 
 
 def digest(*parts: str) -> str:
@@ -99,7 +93,7 @@ def _status(places: list[SlackSocket], now: datetime) -> SocketStatus:
         best = min(held, key=lambda place: list(SocketState).index(SocketState(place.state)))
         if best.state == SocketState.CONNECTING and now - best.changed_at > _TIME_TO_CONNECT:
             return SocketStatus(SocketState.DOWN, "Slack has not answered.", best.changed_at)
-        return SocketStatus(SocketState(best.state), best.error, best.changed_at)
+        return SocketStatus(best.state, best.error, best.changed_at)
     since = max(place.due_at for place in places)
     # A process that died leaves its name on the row. One that stopped, or none yet, does not.
     if now - since <= _TIME_TO_CONNECT and not any(place.holder for place in places):

@@ -11,6 +11,7 @@ from approvals.models import SlackSocket
 from approvals.slack import socket_keeper, socket_listener
 from approvals.slack.socket_keeper import LEASE, SocketKeeper
 from approvals.slack.socket_status import SLACK_SOCKETS, socket_statuses
+from tests.console.conftest import signed_in, url
 from tests.slack.conftest import followed
 from tests.support.api import Api, refusal
 from tests.support.budget import spend_everything
@@ -141,6 +142,9 @@ def test_a_connection_is_followed_as_it_changes_and_its_troubles_show(
     metrics = Client().get("/metrics", headers={"Authorization": "Bearer for-prometheus"}).text
     assert 'ezflow_slack_sockets{mode="live",state="refused"} 1.0' in metrics
     assert Client().get("/readyz").json()["slackSockets"]["refused"] == 1
+    assert world.api.get("connections/slack").json()["socket"]["state"] == "refused"
+    owner = signed_in(world.workspace, "owner")
+    assert "refused the appToken: invalid_auth." in owner.get(url(world.workspace, "overview")).text
     wait_until(lambda: "refused the appToken" in caplog.text)
     assert "xapp-revoked" not in caplog.text
 

@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from pydantic import Field, WithJsonSchema
 from rest_framework.request import Request
@@ -9,8 +9,10 @@ from workflows.api.base import ApiView
 from workflows.api.fields import Fields
 from workflows.api.openapi import Operation
 from workflows.api.pagination import Page, PageQuery, page_of
+from workflows.definition.values import format_time
 from workflows.version_use import subscriptions_using, versions_using
 from workflows.workspaces import connections, models
+from workflows.workspaces.connection_kinds import ConnectionKind, connection_kinds
 from workflows.workspaces.connection_rates import Rate
 
 
@@ -46,8 +48,15 @@ class ConnectionUsers(TypedDict):
     subscriptions: list[str]
 
 
+class ConnectionSocket(TypedDict):
+    state: str
+    error: str | None
+    since: str
+
+
 class ConnectionWithUsers(Connection):
     usedBy: ConnectionUsers
+    socket: NotRequired[ConnectionSocket]
 
 
 def _users(row: models.Connection) -> ConnectionUsers:
@@ -81,7 +90,12 @@ class ConnectionView(ApiView):
     def get(self, request: Request, name: str) -> Response:
         """Its settings are never shown. `usedBy` lists what would fail if it were deleted."""
         row = connections.get_connection(self.workspace.id, self.mode, name)
-        return Response(ConnectionWithUsers(**_show(row), usedBy=_users(row)))
+        shown = ConnectionWithUsers(**_show(row), usedBy=_users(row))
+        if status := connection_kinds().get(row.kind, ConnectionKind).socket_status(row):
+            shown["socket"] = ConnectionSocket(
+                state=status.state, error=status.error or None, since=format_time(status.since)
+            )
+        return Response(shown)
 
     @Operation(
         "saveConnection", "Save a connection", {200: Connection, 201: Connection}, NewConnection

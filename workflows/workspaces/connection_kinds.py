@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from types import MappingProxyType
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, get_args
 
@@ -70,6 +71,16 @@ class Incoming:
     note: RequestNote = field(default_factory=RequestNote)
 
 
+class SocketStatus(NamedTuple):
+    """How a connection stands that listens to its provider over a socket."""
+
+    # "connected", "connecting", "down" or "refused".
+    state: str
+    # Why it is down or refused, or "".
+    error: str
+    since: datetime
+
+
 class ConnectionKind(Schema):
     """Subclass it with the settings as fields, and register it with `register_connection`.
 
@@ -89,6 +100,11 @@ class ConnectionKind(Schema):
     @classmethod
     def unavailable(cls) -> str | None:
         """Say why this installation can't use the kind, or return None if it can."""
+        return None
+
+    @classmethod
+    def socket_status(cls, connection: Connection) -> SocketStatus | None:
+        """Say how the connection's socket stands, or return None if it has none."""
         return None
 
     def secrets(self) -> list[str]:

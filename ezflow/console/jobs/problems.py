@@ -13,6 +13,7 @@ from django.db.models.lookups import Exact
 from django.http import HttpResponse
 
 from approvals.history_kinds import ApprovalHistory
+from approvals.slack.socket_status import socket_statuses
 from ezflow.console.jobs.data import words
 from ezflow.console.jobs.history import note_of
 from ezflow.console.shell import Page, Visit
@@ -31,7 +32,7 @@ from workflows.errors import NotFoundError
 from workflows.models import FAILURE_ENTRY, STALLED, CleanUp, Firing, HistoryEntry, Job, Workflow
 from workflows.models.history_kinds import JobHistory
 from workflows.redaction import Redaction
-from workflows.workspaces.models import Mode, Workspace
+from workflows.workspaces.models import Connection, Mode, Workspace
 
 RECENT = timedelta(days=7)
 _LONG_OUTAGE = timedelta(minutes=1)
@@ -50,6 +51,8 @@ class Problem(NamedTuple):
     workflow: Workflow | None = None
     # In place of the Jobs that it has not been told of.
     subscriber: Subscriber | None = None
+    # In place of the Jobs whose clicks can't reach it.
+    connection: Connection | None = None
 
 
 @dataclass
@@ -223,6 +226,17 @@ def _failed_sendings(workspace: Workspace, mode: str) -> Problems:
     )
 
 
+def _sockets_down(workspace: Workspace, mode: str) -> Problems:
+    statuses = socket_statuses(workspace=workspace, mode=mode)
+
+    def describe(connection: Connection) -> Problem:
+        state, error, since = statuses[connection]
+        return Problem(since, f"Socket {state}", None, error, connection=connection)
+
+    failing = [connection for connection, status in statuses.items() if status.error]
+    return Problems(sorted(failing, key=lambda connection: connection.name), describe)
+
+
 class ProblemKind(NamedTuple):
     title: str
     find: Callable[[Workspace, str], Problems]
@@ -231,6 +245,7 @@ class ProblemKind(NamedTuple):
 KINDS = {
     "stalled": ProblemKind("Stalled Jobs", _stalled),
     "unreachable": ProblemKind("Destinations that are down", _unreachable),
+    "sockets": ProblemKind("Slack connections that get no clicks", _sockets_down),
     "clean-ups": ProblemKind("Clean-ups that failed or can't start", _clean_ups),
     "triggers": ProblemKind("Triggers that skipped a start this week", _failed_triggers),
     "subscribers": ProblemKind("Failing subscribers", _failing_subscribers),
