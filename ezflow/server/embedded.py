@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 GRACE_SECONDS = 3
 REQUEST_SLOTS = 4
 # waitress stores a body before any view sees it. This is above every view's own limit.
-MAX_BODY_BYTES = 32 * 2**20
+MAX_BODY_BYTES = 80 * 2**20
 
 
 def run(listener: socket.socket, on_ready: Callable[[], None]) -> NoReturn:

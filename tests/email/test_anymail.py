@@ -20,8 +20,7 @@ PARAMETERS = {
         for method, parameters in SENDING.items()
     },
     ("webhooks.postmark.PostmarkTrackingWebhookView", "esp_to_anymail_event"): "esp_event",
-    ("webhooks.mailgun.MailgunTrackingWebhookView", "parse_events"): "request",
-    ("webhooks.mailgun.MailgunTrackingWebhookView", "run_validators"): "request",
+    ("webhooks.mailgun.MailgunTrackingWebhookView", "esp_to_anymail_event"): "esp_event",
     ("webhooks.amazon_ses.AmazonSESTrackingWebhookView", "esp_to_anymail_events"): (
         "ses_event sns_message"
     ),

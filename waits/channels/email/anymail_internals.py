@@ -70,14 +70,6 @@ def ses_events(event: Any, envelope: Any, login: str | None) -> list[Any]:
     return list(view.esp_to_anymail_events(event, envelope))
 
 
-def mailgun_events(request: HttpRequest, login: str | None, key: str) -> list[Any]:
-    return list(_mailgun_view(login, key).parse_events(request))
-
-
-def check_mailgun_signature(request: HttpRequest, login: str | None, key: str) -> None:
-    """Raises unless Mailgun signed the request, be it a tracking event or inbound mail."""
-    _mailgun_view(login, key).run_validators(request)
-
-
-def _mailgun_view(login: str | None, key: str) -> Any:
-    return MailgunTrackingWebhookView(webhook_secret=login, webhook_signing_key=key, api_key=None)
+def mailgun_events(body: Any, login: str | None, key: str) -> list[Any]:
+    view = MailgunTrackingWebhookView(webhook_secret=login, webhook_signing_key=key, api_key=None)
+    return [view.esp_to_anymail_event(body)]

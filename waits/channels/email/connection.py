@@ -1,10 +1,10 @@
 """The base classes and field types of the mail connections."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from email.headerregistry import Address
 from http import HTTPStatus
-from typing import Annotated, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 from django.http import HttpRequest, JsonResponse
 from django.utils.crypto import constant_time_compare
@@ -15,10 +15,12 @@ from waits.channels.email.compose import Mail, address_of, one_line
 from waits.channels.email.reports import Report, store
 from waits.events.messages import Outbox
 from waits.models import Message
+from workflows.api.request_bodies import body_pieces
 from workflows.definition.addresses import parse_address
 from workflows.definition.values import is_plain_text
 from workflows.workspaces.connection_kinds import ConnectionKind, Incoming, Secret
 
+MAX_INBOUND_BYTES = 50 * 2**20
 WEBHOOK_USER = "ezflow"
 PASSWORD_HINT = (
     f"Make one up. Give the provider the webhook URL as https://{WEBHOOK_USER}:PASSWORD@…"
@@ -98,6 +100,8 @@ class ReportingConnection(EmailConnection):
     webhook_password: WebhookPassword | None = Field(None, description=PASSWORD_HINT)
 
     webhook_methods = ("POST",)
+    reads_own_body = True
+    max_body_bytes: ClassVar[int] = MAX_INBOUND_BYTES
     # Amazon SNS sends its credentials only after this challenge.
     challenge = 'Basic realm="EzFlow"'
 
@@ -113,16 +117,21 @@ class ReportingConnection(EmailConnection):
 
     def receive(self, incoming: Incoming) -> JsonResponse:
         row, request = incoming.connection, incoming.request
-        reports = self.read(request, Outbox(row.workspace_id, row.mode, row.name))
-        accepted = store(reports, once=self.signature_token(request))
+        body = self.load(request, body_pieces(request, self.max_body_bytes))
+        reports = self.read(body, Outbox(row.workspace_id, row.mode, row.name))
+        accepted = store(reports, once=self.signature_token(body))
         counts = {"accepted": accepted, "repeated": len(reports) - accepted}
         # Mailgun takes no other status for a success.
         return JsonResponse(counts, status=HTTPStatus.OK)
 
-    def read(self, request: HttpRequest, outbox: Outbox) -> Sequence[Report]:
-        """Reads what an authentic request reports about the messages in `outbox`."""
+    def load(self, request: HttpRequest, pieces: Iterable[bytes]) -> Any:
+        """Parses the body of a request that has the password, and keeps no attachment."""
         raise NotImplementedError
 
-    def signature_token(self, request: HttpRequest) -> str | None:
+    def read(self, body: Any, outbox: Outbox) -> Sequence[Report]:
+        """Reads what a loaded body reports about the messages in `outbox`."""
+        raise NotImplementedError
+
+    def signature_token(self, body: Any) -> str | None:
         """Returns the signature's single-use value, if the signature doesn't cover the body."""
         return None

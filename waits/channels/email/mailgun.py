@@ -1,30 +1,40 @@
 """The `mailgun` connection."""
 
+import hmac
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from http import HTTPStatus
 from typing import Any
 
 from anymail.inbound import AnymailInboundMessage
 from anymail.signals import AnymailTrackingEvent
 from django.http import HttpRequest
+from django.utils.crypto import constant_time_compare
 
 from waits.channels.email.anymail_internals import (
-    check_mailgun_signature,
     mailgun_backend,
     mailgun_events,
 )
 from waits.channels.email.bot_detection import APPLE, GMAIL
 from waits.channels.email.compose import domain_of
 from waits.channels.email.connection import Host
-from waits.channels.email.inbound import assemble_mail, parse_mail
+from waits.channels.email.inbound.envelopes import Readers, read_form, read_json, read_text
+from waits.channels.email.inbound.mime import assemble_mail, parse_mail
+from waits.channels.email.inbound.streams import discard
 from waits.channels.email.providers import ProviderConnection
+from workflows.api.problems import HttpError
 from workflows.outbound.urls import BaseUrl
-from workflows.workspaces.connection_kinds import Incoming, Secret, register_connection
+from workflows.workspaces.connection_kinds import Secret, register_connection
 
 # Mailgun retries for 8 hours, perhaps with the first attempt's signature.
 _MAX_SIGNATURE_SECONDS = 24 * 3600
 _BOTS = {"apple": APPLE, "gmail": GMAIL}
+_FORM_FIELDS: Readers = {
+    **dict.fromkeys(("timestamp", "token", "signature", "sender", "recipient"), read_text),
+    **dict.fromkeys(("message-headers", "body-plain", "body-html"), read_text),
+    "body-mime": parse_mail,
+}
 
 
 @register_connection("mailgun")
@@ -44,28 +54,48 @@ class MailgunConnection(ProviderConnection):
             api_url=self.api_url,
         )
 
-    def is_authentic(self, incoming: Incoming) -> bool:
-        """Checks the password as well as the signature, which doesn't cover the body."""
-        if not super().is_authentic(incoming):
-            return False
-        key = self.webhook_signing_key.get_secret_value()
-        check_mailgun_signature(incoming.request, self.webhook_login, key)
-        signed_at = int(_signature(incoming.request)["timestamp"])
-        return abs(time.time() - signed_at) <= _MAX_SIGNATURE_SECONDS
+    def load(self, request: HttpRequest, pieces: Iterable[bytes]) -> Any:
+        """Reads a tracking event, which is JSON, or inbound mail, which is a form.
 
-    def signature_token(self, request: HttpRequest) -> str:
+        The signature is in the body and doesn't cover it, so the password was checked first.
+        """
+        if request.content_type == "application/json":
+            body = read_json(pieces, {"body-mime": discard})
+        else:
+            body = read_form(pieces, (request.content_params or {}).get("boundary"), _FORM_FIELDS)
+        if not self._is_signed(body):
+            message = "The request's signature is missing, wrong or too old."
+            raise HttpError(HTTPStatus.UNAUTHORIZED, "unauthenticated", message)
+        return body
+
+    def _is_signed(self, body: Any) -> bool:
+        key = self.webhook_signing_key.get_secret_value().encode()
+        try:
+            signature = _signature(body)
+            age = abs(time.time() - int(signature["timestamp"]))
+            expected = hmac.digest(key, self.signature_token(body).encode(), "sha256").hex()
+            is_right = constant_time_compare(signature["signature"], expected)
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            return False
+        return is_right and age <= _MAX_SIGNATURE_SECONDS
+
+    def signature_token(self, body: Any) -> str:
         # As they are signed, so that a digit can't be moved from one to the other.
-        signature = _signature(request)
+        signature = _signature(body)
         return f"{signature['timestamp']}{signature['token']}"
 
-    def parse(self, request: HttpRequest) -> Sequence[Any]:
-        if _is_tracking(request):
+    def parse(self, body: Any) -> Sequence[Any]:
+        if "event-data" in body:
             key = self.webhook_signing_key.get_secret_value()
-            return mailgun_events(request, self.webhook_login, key)
-        return [_forwarded(request.POST)]
+            return mailgun_events(body, self.webhook_login, key)
+        return [_forwarded(body)]
 
     def classify_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
-        return True, event.esp_event["event-data"].get("reason") in ("bounce", "suppress-bounce")
+        return True, event.esp_event["event-data"].get("reason") == "bounce"
+
+    def server_answer(self, event: AnymailTrackingEvent) -> str:
+        # Either may be empty. Unlike other providers' descriptions, this one is the server's.
+        return f"{event.mta_response or ''} {event.description or ''}"
 
     def bot_reason(self, event: AnymailTrackingEvent) -> str | None:
         bot = event.esp_event["event-data"].get("client-info", {}).get("bot")
@@ -74,7 +104,7 @@ class MailgunConnection(ProviderConnection):
 
 def _forwarded(form: Mapping[str, Any]) -> AnymailInboundMessage:
     if "body-mime" in form:
-        mail = parse_mail(form["body-mime"].encode())
+        mail = form["body-mime"]
     else:
         headers = json.loads(form["message-headers"])
         mail = assemble_mail(headers, form.get("body-plain", ""), form.get("body-html", ""))
@@ -82,10 +112,6 @@ def _forwarded(form: Mapping[str, Any]) -> AnymailInboundMessage:
     return mail
 
 
-def _is_tracking(request: HttpRequest) -> bool:
-    """Tells a tracking event, which is JSON, from inbound mail, which is a form."""
-    return request.content_type == "application/json"
-
-
-def _signature(request: HttpRequest) -> Mapping[str, Any]:
-    return dict(json.loads(request.body)["signature"]) if _is_tracking(request) else request.POST
+def _signature(body: Any) -> Any:
+    """Finds the fields of the signature, which a tracking event nests and a form doesn't."""
+    return body["signature"] if isinstance(body["signature"], dict) else body

@@ -1,7 +1,6 @@
 """The `postmark` connection."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from email.utils import quote
 from typing import Any
 
@@ -10,11 +9,18 @@ from anymail.signals import AnymailTrackingEvent
 from django.http import HttpRequest
 
 from waits.channels.email.anymail_internals import postmark_backend, postmark_events
-from waits.channels.email.inbound import assemble_mail
+from waits.channels.email.inbound.envelopes import read_json, read_text
+from waits.channels.email.inbound.mime import assemble_mail
+from waits.channels.email.inbound.streams import discard
 from waits.channels.email.providers import ProviderConnection
 from workflows.definition.fields import Key
 from workflows.outbound.urls import BaseUrl
 from workflows.workspaces.connection_kinds import Secret, register_connection
+
+_LARGE_FIELDS = {
+    **dict.fromkeys(("TextBody", "HtmlBody"), read_text),
+    **dict.fromkeys(("Content", "RawEmail", "StrippedTextReply"), discard),
+}
 
 
 @register_connection("postmark")
@@ -35,8 +41,10 @@ class PostmarkConnection(ProviderConnection):
             api_url=self.api_url,
         )
 
-    def parse(self, request: HttpRequest) -> Sequence[Any]:
-        body = json.loads(request.body)
+    def load(self, request: HttpRequest, pieces: Iterable[bytes]) -> Any:
+        return read_json(pieces, _LARGE_FIELDS)
+
+    def parse(self, body: Any) -> Sequence[Any]:
         if "FromFull" in body:
             return [_forwarded(body)]
         return postmark_events(body, self.webhook_login)
@@ -45,7 +53,8 @@ class PostmarkConnection(ProviderConnection):
         return bool(event.esp_event.get("Type") == "SpamNotification")
 
     def classify_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
-        kind = event.esp_event.get("Type") or event.esp_event.get("SuppressionReason")
+        # A change of subscription has no type. The bounce behind it comes with the server's words.
+        kind = event.esp_event.get("Type")
         return kind != "SoftBounce", kind in ("HardBounce", "BadEmailAddress")
 
 

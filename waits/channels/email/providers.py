@@ -12,7 +12,6 @@ from anymail.inbound import AnymailInboundMessage
 from anymail.message import AnymailMessage
 from anymail.signals import AnymailTrackingEvent, EventType
 from django.core.exceptions import ImproperlyConfigured
-from django.http import HttpRequest
 from pydantic import Field
 from requests import Response
 
@@ -20,13 +19,20 @@ from waits.channels.email.anymail_internals import send_with
 from waits.channels.email.attachments import mail_type
 from waits.channels.email.bot_detection import prefetch_reason, scanner_reason
 from waits.channels.email.compose import Mail, domain_of, one_line
-from waits.channels.email.connection import PASSWORD_HINT, ReportingConnection, WebhookPassword
+from waits.channels.email.connection import (
+    MAX_INBOUND_BYTES,
+    PASSWORD_HINT,
+    ReportingConnection,
+    WebhookPassword,
+)
+from waits.channels.email.dead_mailboxes import is_dead_mailbox
 from waits.channels.email.inbound import read_mail
 from waits.channels.email.reports import Report, event_id, failure, hit, sanitized
 from waits.channels.email.suppressions import Reason
 from waits.channels.email.tracking_urls import UNSUBSCRIBE, url_prefix
 from waits.events.messages import Outbox, stage_event
 from waits.models import Message
+from workflows.definition.addresses import normalize_address
 from workflows.engine.effects import EffectError, FailureKind, Pushback
 from workflows.errors import InvalidError
 from workflows.outbound.calls import provider_error
@@ -63,19 +69,25 @@ class ProviderConnection(ReportingConnection):
     webhook_password: WebhookPassword = Field(description=PASSWORD_HINT)
 
     tracks = True
+    # A provider encodes the mail once more.
+    max_body_bytes = MAX_INBOUND_BYTES * 3 // 2
     extra_headers: ClassVar[Mapping[str, str]] = {}
 
     def backend(self) -> Any:
         """Builds an anymail backend that connects only through `session`."""
         raise NotImplementedError
 
-    def parse(self, request: HttpRequest) -> Sequence[Any]:
-        """Parses a webhook into tracking events, or into the mail that it forwards."""
+    def parse(self, body: Any) -> Sequence[Any]:
+        """Turns a loaded body into tracking events, or into the mail that it forwards."""
         raise NotImplementedError
 
     def classify_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
-        """Says whether a failure is permanent, and whether the address caused it."""
+        """Says whether a failure is permanent, and whether the provider blames the address."""
         raise NotImplementedError
+
+    def server_answer(self, event: AnymailTrackingEvent) -> str:
+        """Returns what the recipient's server said when it refused the mail."""
+        return str(event.mta_response or "")
 
     def is_false_complaint(self, event: AnymailTrackingEvent) -> bool:
         """Says whether anymail took this report for a complaint that no person made."""
@@ -130,9 +142,9 @@ class ProviderConnection(ReportingConnection):
             outgoing.attach(one_line(file.name), file.read(), mail_type(file))
         return outgoing
 
-    def read(self, request: HttpRequest, outbox: Outbox) -> Sequence[Report]:
+    def read(self, body: Any, outbox: Outbox) -> Sequence[Report]:
         try:
-            events = self.parse(request)
+            events = self.parse(body)
         except (AnymailError, ImproperlyConfigured):
             # Its message may quote the body.
             message = "The body is neither a tracking event nor a forwarded mail."
@@ -155,7 +167,7 @@ class ProviderConnection(ReportingConnection):
         # Many events have no id, and some share one.
         id = event_id(message, kind, event.recipient, event.timestamp, event.click_url)
         # Otherwise it is about a copy, or about where the mail was forwarded to.
-        is_theirs = (event.recipient or message.recipient).lower() == message.recipient
+        is_theirs = normalize_address(event.recipient or message.recipient) == message.recipient
         if kind == EventType.DELIVERED:
             return Report(message, stage_event(message, "delivered", id=id))
         if kind in (EventType.OPENED, EventType.CLICKED):
@@ -170,8 +182,10 @@ class ProviderConnection(ReportingConnection):
             (False, False) if kind == EventType.DEFERRED else self.classify_failure(event)
         )
         reason = event.mta_response or event.description or event.reject_reason
+        # Providers also call it a hard bounce when a server refuses the sender, or the rate.
+        is_dead = permanent and is_dead_mailbox(self.server_answer(event), presumed=hard)
         return failure(
-            message, _FAILURES[kind], id, reason, permanent=permanent, hard=hard and is_theirs
+            message, _FAILURES[kind], id, reason, permanent=permanent, hard=is_dead and is_theirs
         )
 
     def _open_or_click(

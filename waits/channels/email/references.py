@@ -15,6 +15,7 @@ from waits.nodes.messages import MESSAGE_ID
 
 _RANDOM_LENGTH = 14
 _REFERENCE = re.compile(f"({MESSAGE_ID.pattern})[a-z0-9]{{{_RANDOM_LENGTH}}}")
+_BEFORE_AT = re.compile(rf"(?<![a-z0-9]){_REFERENCE.pattern}@")
 
 
 def new_reference(message: Message) -> str:
@@ -25,6 +26,11 @@ def message_id_in(reference: str) -> str:
     """Returns the message id in a reference, or "" if the text is no reference."""
     match = _REFERENCE.fullmatch(reference.lower())
     return match[1] if match else ""
+
+
+def references_in(text: str) -> list[str]:
+    """Finds the references in a text, such as the copy of a mail that a bounce holds."""
+    return list(dict.fromkeys(found[0][:-1] for found in _BEFORE_AT.finditer(text.lower())))
 
 
 def by_reference(outbox: Outbox, reference: str) -> Message | None:

@@ -1,6 +1,5 @@
 """Storing what became of a mail, together with the suppression that follows from it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,15 +14,6 @@ from waits.models import Message
 from workflows.link_tokens import scrub
 
 _MAX_DETAIL_LENGTH = 2000
-_STATUS = re.compile(r"(?<![\d.])[45]\.(\d{1,3}\.\d{1,3})(?!\.?\d)")
-# RFC 3463: no such mailbox or system, bad syntax, moved, null MX, disabled, and no route.
-_BAD_ADDRESS = ("1.1", "1.2", "1.3", "1.6", "1.10", "2.1", "4.4")
-_VAGUE = ("0.0", "1.0", "2.0", "4.1", "5.0")
-_UNKNOWN_PERSON = re.compile(
-    r"(no such|unknown|invalid) (user|mailbox|recipient)|unrouteable address|does(n't| not) exist"
-    r"|(user|mailbox|recipient) (is )?(unknown|not found)|recipient address rejected: access",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -48,16 +38,6 @@ def hit(message: Message, stage: str, id: str, url: str | None, reason: str | No
     payload = {"url": sanitized(url)} if url else None
     event = stage_event(message, stage, id=id, payload=payload, machine_reason=reason)
     return Report(message, event)
-
-
-def is_bad_address(answer: str) -> bool:
-    """Says whether a server refused the recipient, and not the sender or this one mail."""
-    status = _STATUS.search(answer)
-    if re.search(r"\bsender\b", answer, re.IGNORECASE) and not (status and status[1] == "1.1"):
-        return False
-    if status and status[1] not in _VAGUE:
-        return status[1] in _BAD_ADDRESS
-    return bool(_UNKNOWN_PERSON.search(answer))
 
 
 def failure(

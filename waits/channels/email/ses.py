@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from importlib.util import find_spec
@@ -16,7 +16,9 @@ from pydantic import StringConstraints
 from requests import Response
 
 from waits.channels.email.anymail_internals import ses_backend, ses_events
-from waits.channels.email.inbound import parse_mail
+from waits.channels.email.inbound.envelopes import base64_decoded, read_json, read_text
+from waits.channels.email.inbound.mime import parse_mail
+from waits.channels.email.inbound.streams import peek
 from waits.channels.email.providers import ProviderConnection
 from workflows.api.problems import HttpError
 from workflows.definition.fields import Key
@@ -56,13 +58,15 @@ class SesConnection(ProviderConnection):
         said = f"{response.headers.get('x-amzn-ErrorType', '')} {response.text}"
         return response.status_code == HTTPStatus.BAD_REQUEST and bool(_THROTTLING.search(said))
 
-    def parse(self, request: HttpRequest) -> Sequence[Any]:
-        envelope = json.loads(request.body)
+    def load(self, request: HttpRequest, pieces: Iterable[bytes]) -> Any:
+        return read_json(pieces, {"Message": _read_message})
+
+    def parse(self, body: Any) -> Sequence[Any]:
+        envelope, event = body, body.get("Message")
         if envelope["Type"] == "SubscriptionConfirmation":
             self._confirm_subscription(envelope["TopicArn"], envelope["Token"])
-        if envelope["Type"] != "Notification" or envelope["Message"].startswith(_TOPIC_CHECK):
+        if envelope["Type"] != "Notification" or str(event).startswith(_TOPIC_CHECK):
             return []
-        event = json.loads(envelope["Message"])
         if event.get("notificationType") == "Received":
             return [_forwarded(event)]
         return ses_events(event, envelope, self.webhook_login)
@@ -81,8 +85,10 @@ class SesConnection(ProviderConnection):
     def classify_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
         if event.event_type != EventType.BOUNCED:
             return True, False
-        hard = event.esp_event["bounce"]["bounceType"] == "Permanent"
-        return hard, hard
+        bounce = event.esp_event["bounce"]
+        permanent = bounce["bounceType"] == "Permanent"
+        # The other subtypes come from a list at SES, which also holds those who complained.
+        return permanent, permanent and bounce.get("bounceSubType") in ("General", "NoEmail")
 
     def is_false_complaint(self, event: AnymailTrackingEvent) -> bool:
         return bool(event.event_type == EventType.COMPLAINED and event.description == "not-spam")
@@ -92,14 +98,25 @@ class SesConnection(ProviderConnection):
         return "SES took it for a bot's." if details.get("isBotEvent") == "Likely" else None
 
 
+def _read_message(pieces: Iterable[bytes]) -> Any:
+    """Reads an SNS message, which is JSON inside a string, or a notice in words."""
+    start, whole = peek(pieces)
+    is_json = start.lstrip().startswith(b"{")
+    return read_json(whole, {"content": _read_mail}) if is_json else read_text(whole)
+
+
+def _read_mail(pieces: Iterable[bytes]) -> AnymailInboundMessage:
+    # The field that names the encoding may come later. Base64 has no colon, and every header has.
+    start, whole = peek(pieces)
+    return parse_mail(whole if b":" in start else base64_decoded(whole))
+
+
 def _forwarded(event: Any) -> AnymailInboundMessage:
     receipt = event["receipt"]
     if receipt["action"]["type"] != "SNS":
         message = "Give the receipt rule the action that publishes the mail to SNS."
         raise InvalidError("invalid_webhook", message)
-    content = event["content"].encode(errors="replace")
-    is_encoded = receipt["action"].get("encoding", "").upper() == "BASE64"
-    mail = parse_mail(base64.b64decode(content) if is_encoded else content)
+    mail = event["content"]
     mail.envelope_sender = event["mail"].get("source")
     mail.envelope_recipient = " ".join(receipt["recipients"])
     return mail

@@ -1,15 +1,18 @@
 """The `smtp` connection. What comes back is POSTed to its `webhookUrl` as raw MIME."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Self
 
+from anymail.inbound import AnymailInboundMessage
 from django.http import HttpRequest
 from pydantic import BeforeValidator, Field, model_validator
 
 from waits.channels.email.compose import Mail
 from waits.channels.email.connection import Host, ReportingConnection
-from waits.channels.email.inbound import parse_mail, read_mail
-from waits.channels.email.reports import Report, is_bad_address
+from waits.channels.email.dead_mailboxes import is_dead_mailbox
+from waits.channels.email.inbound import read_mail
+from waits.channels.email.inbound.mime import parse_mail
+from waits.channels.email.reports import Report
 from waits.channels.email.smtp_client import DEFAULT_PORTS, Security, SmtpServer
 from waits.channels.email.smtp_errors import RecipientRefusedError
 from waits.channels.email.suppressions import Reason, suppress
@@ -48,14 +51,17 @@ class SmtpConnection(ReportingConnection):
         try:
             deliver(mail, self.sender, server)
         except RecipientRefusedError as error:
-            if error.failure_kind is FailureKind.PERMANENT and is_bad_address(error.message):
+            if error.failure_kind is FailureKind.PERMANENT and is_dead_mailbox(error.message):
                 suppress(message.workspace_id, message.mode, mail.to, Reason.BOUNCED)
             raise
         return ""
 
-    def read(self, request: HttpRequest, outbox: Outbox) -> Sequence[Report]:
-        mail = parse_mail(request.body)
+    def load(self, request: HttpRequest, pieces: Iterable[bytes]) -> AnymailInboundMessage:
+        mail = parse_mail(pieces)
         if "From" not in mail:
             message = "The body must be one whole mail as raw MIME, beginning with its headers."
             raise InvalidError("invalid_webhook", message)
-        return read_mail(mail, outbox)
+        return mail
+
+    def read(self, body: AnymailInboundMessage, outbox: Outbox) -> Sequence[Report]:
+        return read_mail(body, outbox)
