@@ -90,7 +90,7 @@ class ConnectionView(ApiView):
     def get(self, request: Request, name: str) -> Response:
         """Its settings are never shown. `usedBy` lists what would fail if it were deleted."""
         row = connections.get_connection(self.workspace.id, self.mode, name)
-        shown = ConnectionWithUsers(**_show(row), usedBy=_users(row))
+        shown: Any = {**_show(row), "usedBy": _users(row)}
         if status := connection_kinds().get(row.kind, ConnectionKind).socket_status(row):
             shown["socket"] = ConnectionSocket(
                 state=status.state, error=status.error or None, since=format_time(status.since)
