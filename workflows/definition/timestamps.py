@@ -206,7 +206,8 @@ def _offset(parts: dict[str, str], local: datetime, zone: tzinfo | None) -> time
     if "/" in name and name in zone_names():
         return local.replace(tzinfo=ZoneInfo(zone_names()[name])).utcoffset()
     # "CET" in July may mean summer time or not, so a zone must use the abbreviation on that day.
-    for candidate in filter(None, (zone, name in _ZONE_OF and ZoneInfo(_ZONE_OF[name]))):
+    usual_zone = ZoneInfo(_ZONE_OF[name]) if name in _ZONE_OF else None
+    for candidate in filter(None, (zone, usual_zone)):
         for fold in (0, 1):
             if (moment := local.replace(tzinfo=candidate, fold=fold)).tzname() == name:
                 return moment.utcoffset()
