@@ -83,8 +83,9 @@ def _stop_topics(workspace: Workspace, keys: list[str]) -> list[UUID]:
     documents = versions.filter(document__contains='"stopOn"').values_list("document", flat=True)
     events = set()
     for document in documents:
-        entries = json.loads(document).get("stopOn") or []
-        events |= {str(each["event"]) for each in (entries if type(entries) is list else [entries])}
+        stop_on = json.loads(document).get("stopOn") or []
+        entries = stop_on if isinstance(stop_on, list) else [stop_on]
+        events |= {str(entry["event"]) for entry in entries}
     return [
         keyed_topic(workspace.id, mode, event, key)
         for mode in Mode.values
