@@ -60,7 +60,7 @@ class ResendWhatsApp(SendWhatsApp):
     """Sends a throttled message again. Its step has completed, so a failure becomes an event."""
 
     def perform(self, effect: Effect) -> Json:
-        enabled = Job.objects.filter(id=effect.job_id, epoch=F("workflow__epoch"))
+        enabled = Job.objects.filter(id=effect.job.id, epoch=F("workflow__epoch"))
         if enabled.exclude(status=Job.Status.CANCELLED).exists():
             super().perform(effect)
         return None

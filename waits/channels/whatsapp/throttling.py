@@ -66,7 +66,13 @@ def _queue_again(tx: JobTransaction, message: Message, status: Status) -> None:
     count = len(message.throttled_ids)
     pause = timedelta(seconds=min(2**count, _MAX_PAUSE_SECONDS) * random.uniform(0.8, 1))
     cause = f"WhatsApp held the message back, so it will be sent again. {status.errors[0]}"
-    detail = {"attempt": count, "code": "whatsapp_error", "message": cause[:500]}
-    tx.add_history(job, JobHistory.ATTEMPT_FAILED, message, **detail)
+    tx.add_history(
+        job,
+        JobHistory.ATTEMPT_FAILED,
+        message,
+        attempt=count,
+        code="whatsapp_error",
+        message=cause[:500],
+    )
     call = Call(RESEND, message.request)
     tx.enqueue_effect(job, message, call, due_at=tx.now + pause, outlives_step=True)

@@ -144,7 +144,8 @@ def _without_copy(lines: list[str], original: Original) -> list[str]:
     # The sender stands in one of the first lines of what introduces the copy.
     starts = {start for at in named for start in range(max(0, at - 2), at + 1)}
     for start in sorted(starts):
-        length, typed = header_block_length(lines[start : start + MAX_HEADER_LINES], original), []
+        length = header_block_length(lines[start : start + MAX_HEADER_LINES], original)
+        typed: list[str] = []
         if not length:
             length, typed = _attribution_at(lines, start, original)
         if not length:
