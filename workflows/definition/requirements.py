@@ -17,7 +17,8 @@ class Setup(Protocol):
 
 
 class Requirement(Protocol):
-    """It must be hashable, so that one which many nodes share is checked once."""
+    def __hash__(self) -> int:
+        """Equal requirements hash alike, so that one which many nodes share is checked once."""
 
     def check(self, setup: Setup) -> None:
         """Raise the `EzFlowError` with which a step would fail, if it would."""
