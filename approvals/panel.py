@@ -16,6 +16,7 @@ from django.db.models import Prefetch, Q
 from django.http import HttpRequest
 from django.middleware.csrf import get_token
 from django.urls import reverse
+from django.utils import timezone
 
 from approvals.attachments import attachments_of, listed, ticket_url
 from approvals.forms import inputs_for
@@ -127,7 +128,7 @@ def _describe_job(job: Job, approvals: Sequence[dict[str, Any]]) -> dict[str, An
         "name": name_for_recipients(without_control_characters(job.definition.name)),
         "status": job.status.lower(),
         "state": _JOB_STATES[job.status],
-        "started": localized(job.created_at.astimezone(job.definition.zone)),
+        "started": localized(timezone.localtime(job.created_at)),
         "is_test": job.mode == Mode.TEST,
         "approvals": approvals,
     }

@@ -1,5 +1,6 @@
 """An operator's actions on an open wait: extend, resend and reassign."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from waits.deadlines import DEADLINES
@@ -28,25 +29,35 @@ from workflows.queue.wakeups import notify
 from workflows.workspaces.models import Member
 
 
-def extend_wait(wait: CommWaitPool, when: str, *, actor: str = "") -> None:
-    """Move the deadline later, by a duration on the wait's own clock or to a timestamp."""
+def extend_wait(
+    wait: CommWaitPool,
+    when: str,
+    *,
+    actor: str = "",
+    write_time: Callable[[datetime], str] = format_time,
+) -> None:
+    """Move the deadline later, by a duration on the wait's own clock or to a timestamp.
+
+    `write_time` writes the times that a refusal names.
+    """
     with answering(wait) as (tx, current):
-        move_deadlines(tx, [current], _later_deadline(current, when) - current.expires_at, actor)
+        deadline = _later_deadline(current, when, write_time)
+        move_deadlines(tx, [current], deadline - current.expires_at, actor)
         notify(DEADLINES, current.closes_at)
     wait.refresh_from_db()
 
 
-def _later_deadline(wait: CommWaitPool, text: str) -> datetime:
+def _later_deadline(wait: CommWaitPool, text: str, write: Callable[[datetime], str]) -> datetime:
     definition = wait.job.definition
     node = definition.node(wait.node_id)
     assert isinstance(node, WaitNode)
     deadline = node.moment(parse_when(text), wait.expires_at, definition)
     if deadline <= wait.expires_at:
-        message = f"That is no later than its deadline, {format_time(wait.expires_at)}."
+        message = f"That is no later than its deadline, {write(wait.expires_at)}."
         raise InvalidError("invalid_value", message)
     if deadline > (latest := wait.created_at + node.span.maximum):
-        limit = f"this wait may last {node.span.description}, so until {format_time(latest)}"
-        raise InvalidError("invalid_value", f"{format_time(deadline)} is past the limit: {limit}.")
+        limit = f"this wait may last {node.span.description}, so until {write(latest)}"
+        raise InvalidError("invalid_value", f"{write(deadline)} is past the limit: {limit}.")
     return deadline
 
 

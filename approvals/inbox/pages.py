@@ -64,7 +64,10 @@ def show(
         "problem": problem and {"code": problem.code, "detail": problem.message},
     }
     status = problem.status if problem else HTTPStatus.OK
-    response = render_page(f"ezflow/inbox/{name}.html", context, status, request)
+    # The script may load the page again, which must not send a form again.
+    asks_zone = request.method == "GET"
+    template = f"ezflow/inbox/{name}.html"
+    response = render_page(template, context, status, request, asks_zone=asks_zone)
     if isinstance(problem, OverBudgetError):
         response["Retry-After"] = problem.retry_after
     return response

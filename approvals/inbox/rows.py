@@ -6,6 +6,8 @@ from itertools import chain
 from typing import Any
 from uuid import UUID
 
+from django.utils import timezone
+
 from approvals.forms import Answer, action_for, receipt_for, request_for
 from approvals.inbox.requests import needs_form
 from approvals.models import Vote
@@ -37,6 +39,7 @@ def row_for(
         request = request_for(recipient)
         return request | {
             "id": str(recipient.wait_id),
+            "deadline": localized(timezone.localtime(recipient.wait.closes_at)),
             "needs_form": needs_form(recipient),
             "held_for": request["on_behalf_of"],
             "votes": [_vote(vote, recipient, names) for vote in votes],
@@ -65,5 +68,5 @@ def _vote(vote: Vote, viewer: Recipient, names: Mapping[str, str]) -> dict[str, 
         "on_behalf_of": names[vote.on_behalf_of],
         **action_for(viewer.wait, vote.decision),
         "comment": without_control_characters(vote.comment or ""),
-        "at": localized(vote.decided_at.astimezone(viewer.wait.job.definition.zone)),
+        "at": localized(timezone.localtime(vote.decided_at)),
     }

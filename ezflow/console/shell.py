@@ -11,11 +11,12 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import URLPattern, path, reverse
-from django.utils import translation
+from django.utils import timezone, translation
 from django.views.decorators.http import require_http_methods
 
 from waits.web.acts_once import acts_once
 from waits.web.kept_forms import keeps_what_was_typed
+from waits.web.zones import in_viewers_zone
 from workflows.errors import EzFlowError, ForbiddenError, NotFoundError
 from workflows.models.pauses import why_all_paused
 from workflows.workspaces.access import ADMIN_ROLES, workspaces_of
@@ -64,6 +65,7 @@ class Visit:
         shown = {
             "visit": self,
             "workspaces": workspaces_of(self.request.user).order_by("slug"),
+            "zone": timezone.get_current_timezone_name(),
             "all_paused": why_all_paused(),
             "has_mailbox": getattr(settings, "EZFLOW_MAILBOX", False),
             **context,
@@ -88,6 +90,7 @@ class Page(NamedTuple):
 def mount(site: AdminSite, pages: Mapping[Section, Collection[Page]]) -> list[URLPattern]:
     def guarded(page: Page, section: Section) -> Callable[..., HttpResponse]:
         @require_http_methods(list(page.methods))
+        @in_viewers_zone
         def view(request: HttpRequest, workspace: str, **arguments: Any) -> HttpResponse:
             found = workspaces_of(request.user).filter(slug=workspace).first()
             if found is None:

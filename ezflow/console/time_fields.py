@@ -35,3 +35,11 @@ class DurationOrInstantField(forms.CharField):
         except InvalidError as error:
             raise forms.ValidationError(error.message) from None
         return when.text if isinstance(when, Duration) else when.in_zone(zone).isoformat()
+
+
+def name_zone(form: forms.Form) -> None:
+    """Say under each of the form's times which zone it is read in."""
+    for field in form.fields.values():
+        if isinstance(field, InstantField | DurationOrInstantField):
+            named = f"Times are in {timezone.get_current_timezone_name()}."
+            field.help_text = f"{field.help_text} {named}".strip()

@@ -1,4 +1,4 @@
-"""Pages that extend `ezflow/page.html`: private, with no script and nothing from elsewhere."""
+"""Pages that extend `ezflow/page.html`: private, and with nothing from elsewhere."""
 
 import base64
 import hashlib
@@ -9,7 +9,11 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import mark_safe
 
+from waits.web.zones import zone_script
 from workflows.workspaces.colors import Colors
 from workflows.workspaces.look import Look, look_of_visitor
 
@@ -27,13 +31,21 @@ def render_page(
     context: dict[str, Any],
     status: int = HTTPStatus.OK,
     request: HttpRequest | None = None,
+    *,
+    asks_zone: bool = False,
 ) -> HttpResponse:
     """Render a page, in the context's `look` or else in that of the signed-in person's workspace.
 
     Pass `request` only behind the login: a link's page must use no session.
+    Its policy allows no script but, with `asks_zone`, the one that reports the browser's zone.
     """
     look = context.get("look") or (look_of_request(request) if request else Look())
     styles, policy = _styles_and_policy(look.color)
+    if asks_zone:
+        policy += f"; script-src {_hash_source(zone_script())}"
+        zone, script = timezone.get_current_timezone_name(), mark_safe(zone_script())
+        tag = format_html('<script data-zone="{}">{}</script>', zone, script)
+        context = context | {"zone_script": tag}
     headers = PRIVATE_HEADERS | {"Content-Security-Policy": policy}
     headers["Content-Language"] = look.language.code
     if request is not None:
@@ -75,8 +87,11 @@ def _styles_and_policy(color: str) -> tuple[str, str]:
     styles = render_to_string("ezflow/page.css")
     if color:
         styles += render_to_string("ezflow/look.css", {"colors": Colors.of(color)})
-    digest = base64.b64encode(hashlib.sha256(styles.encode()).digest()).decode()
     return styles, (
-        f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; frame-src 'self'; "
+        f"default-src 'none'; style-src {_hash_source(styles)}; img-src data:; frame-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     )
+
+
+def _hash_source(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 from django.db.models import Count, Value
@@ -46,6 +47,7 @@ class Block(NamedTuple):
 @dataclass
 class Bar:
     start: datetime
+    end: datetime
     label: str
     counts: Counter[str] = field(default_factory=Counter)
     blocks: list[Block] = field(default_factory=list)
@@ -70,9 +72,7 @@ def activity_of(visit: Visit, query: JobQuery, period: Period) -> Activity:
     edge = created_at_of_nth(replace(query, started_from=bars[0].start).jobs(), MAX_COUNTED)
     counted_from = edge or bars[0].start
     queries = [
-        replace(
-            query, started_from=max(bar.start, counted_from), started_before=bar.start + period.step
-        )
+        replace(query, started_from=max(bar.start, counted_from), started_before=bar.end)
         for bar in bars
     ]
     # A range of the index for each bar, which is far quicker than a date function on each row.
@@ -98,9 +98,15 @@ def activity_of(visit: Visit, query: JobQuery, period: Period) -> Activity:
 def _empty_bars(period: Period) -> list[Bar]:
     now = timezone.localtime()
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    last = (midnight + (now - midnight) // period.step * period.step).astimezone(UTC)
-    starts = (last - back * period.step for back in reversed(range(period.bars)))
-    return [Bar(start, timezone.localtime(start).strftime(period.format)) for start in starts]
+    last = midnight + (now - midnight) // period.step * period.step
+    # Longer bars follow the wall clock, so that a day begins at midnight after a clock change too.
+    if period.step == timedelta(hours=1):
+        last = last.replace(fold=now.fold).astimezone(UTC)
+    edges = [(last + ahead * period.step).astimezone(UTC) for ahead in range(1 - period.bars, 2)]
+    return [
+        Bar(start, end, timezone.localtime(start).strftime(period.format))
+        for start, end in pairwise(edges)
+    ]
 
 
 def _stack(counts: Counter[str], peak: int) -> list[Block]:

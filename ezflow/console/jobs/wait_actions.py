@@ -13,6 +13,7 @@ from ezflow.console.jobs.data import readable
 from ezflow.console.jobs.open_waits import at_deadline
 from ezflow.console.jobs.selection import dotted
 from ezflow.console.shell import READ_AND_POST, Page, Visit
+from ezflow.console.time_fields import DurationOrInstantField, name_zone
 from ezflow.templatetags.ezflow_console import exact
 from waits.actions import extend_wait, reassign_wait, resend_wait
 from waits.deadlines import expire_now, find_undelivered
@@ -67,20 +68,24 @@ def expire(visit: Visit, wait_id: UUID) -> HttpResponse:
 
 
 class Extension(forms.Form):
-    when = forms.CharField(
+    when = DurationOrInstantField(
         label="Extend by, or until",
         initial="P1D",
         max_length=100,
-        help_text="A duration such as PT4H (four hours) or P2D (two days), or a time in the "
-        "workflow's zone such as 2027-03-01 17:00:00.",
+        help_text="A duration such as PT4H (four hours) or P2D (two days), or a time such as "
+        "2027-03-01 17:00.",
     )
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        name_zone(self)
 
 
 def extend(visit: Visit, wait_id: UUID) -> HttpResponse:
     wait = own_open_wait(visit, wait_id)
 
     def act(values: dict[str, Any]) -> str:
-        extend_wait(wait, values["when"], actor=visit.actor)
+        extend_wait(wait, values["when"], actor=visit.actor, write_time=exact)
         return f"The deadline is now {exact(wait.expires_at)}."
 
     return confirm_for(

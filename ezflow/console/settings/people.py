@@ -1,17 +1,16 @@
 """The pages for groups and delegations."""
 
 import re
-from datetime import UTC
 from functools import partial
 from typing import Any
 
 from django import forms
 from django.http import HttpResponse
-from django.utils import timezone
 
 from ezflow.console.confirming import confirm
 from ezflow.console.settings.pages import get_row, render_tab
 from ezflow.console.shell import Visit
+from ezflow.console.time_fields import InstantField, name_zone
 from waits.models import Delegation, Group
 from waits.recipients.delegations import end_delegation, set_delegation
 from waits.recipients.groups import delete_group, put_group
@@ -40,19 +39,19 @@ class GroupForm(MembersForm):
 
 
 def _time_field(**options: Any) -> forms.DateTimeField:
-    return forms.DateTimeField(widget=forms.TextInput({"type": "datetime-local"}), **options)
+    return InstantField(widget=forms.TextInput({"type": "datetime-local"}), **options)
 
 
 class DelegationForm(forms.Form):
     person = forms.CharField(max_length=254, help_text="The address of the person who is away.")
     delegate = forms.CharField(max_length=254, help_text="Who decides for them.")
-    starts = _time_field(required=False, help_text="In UTC. Leave it empty to start now.")
-    ends = _time_field(help_text="In UTC.")
+    starts = _time_field(required=False, help_text="Leave it empty to start now.")
+    ends = _time_field()
     mode = forms.ChoiceField(choices=Mode.choices)
 
-    def full_clean(self) -> None:
-        with timezone.override(UTC):
-            super().full_clean()
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        name_zone(self)
 
 
 def groups(visit: Visit) -> HttpResponse:

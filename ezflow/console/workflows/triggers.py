@@ -1,10 +1,12 @@
 """A workflow's triggers: their next times, what they started and skipped, and "run now"."""
 
+from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.utils import timezone
 
 from ezflow.console.confirming import confirm
 from ezflow.console.shell import Visit
@@ -36,10 +38,15 @@ def triggers(visit: Visit, slug: str) -> HttpResponse:
 
 def _local_times(trigger: WorkflowTrigger) -> list[tuple[str, object]]:
     """List a schedule's next instants, each with how its own zone writes it."""
-    return [
-        (f"{instant.astimezone(ZoneInfo(trigger.timezone)):%a %Y-%m-%d %H:%M %Z}", instant)
-        for instant in (next_times(trigger, NEXT_TIMES) if trigger.cron else ())
-    ]
+    instants = next_times(trigger, NEXT_TIMES) if trigger.cron else ()
+    return [(_in_both_zones(instant, trigger.timezone), instant) for instant in instants]
+
+
+def _in_both_zones(instant: datetime, zone: str) -> str:
+    """Write a time in the schedule's zone and, if that differs, in the viewer's."""
+    own, viewers = instant.astimezone(ZoneInfo(zone)), timezone.localtime(instant)
+    text = f"{own:%a %Y-%m-%d %H:%M %Z}"
+    return text if own.utcoffset() == viewers.utcoffset() else f"{text} ({viewers:%a %H:%M %Z})"
 
 
 def run_schedule(visit: Visit, slug: str, name: str) -> HttpResponse:
