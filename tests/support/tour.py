@@ -109,6 +109,8 @@ def visit_links(tour):
         tour.browser.raise_request_exception = False
         tour.read(tour.browser.post(link.url, "", "text/plain"), 500)
     tour.read(link.press())
+    tour.start({"slug": "callback", "nodes": [callback | {"until": "payload.done"}]})
+    tour.read(links_in(mails(BOB)[-1])[0].press())
 
 
 def visit_reminders_and_reassignment(tour):
