@@ -230,7 +230,7 @@ class Listener:
         try:
             if earlier:
                 earlier.wait(_WAIT_FOR_EARLIER)
-            if store_click(click, self._place.id, self._place.credentials, self.app_digest):
+            if store_click(click, self._place.credentials, self.app_digest):
                 acknowledge()
         finally:
             with self._lock:

@@ -2,6 +2,7 @@
 
 import ssl
 import time
+from uuid import uuid4
 
 import pytest
 from django.db import connection
@@ -157,7 +158,9 @@ def test_a_connection_is_followed_as_it_changes_and_its_troubles_show(
     assert "slackSockets" not in Client().get("/readyz").json()
 
 
-def test_connections_of_one_app_take_each_others_clicks_and_no_other_apps(keep, world, slack, ask):
+def test_connections_of_one_app_take_each_others_clicks_and_no_other_apps(
+    keep, world, slack, ask, caplog
+):
     slack.apps |= {"xapp-second": "AEZFLOW", "xapp-other": "AOTHER"}
     for name, token in {"slack": "xapp-second", "other": "xapp-other"}.items():
         slack.settings["appToken"] = token
@@ -169,9 +172,17 @@ def test_connections_of_one_app_take_each_others_clicks_and_no_other_apps(keep, 
     # The stand-in takes the three sockets in turn, whichever app they are.
     slack.patience = 600
     for user in ("UANN", "UBOB", "UCY"):
-        slack.wait_for_acknowledgement(slack.send_click(user, "approve"))
+        slack.send_click(user, "approve")
+    # This one is on a question of another installation.
+    stray = slack.click_payload("UANN", "approve")
+    stray["actions"][0]["value"] = str(uuid4())
+    slack.send(stray)
 
-    assert len(run.history("vote_cast")) == 2
+    def acknowledged():
+        return sorted(each.payload["user"]["id"] for each in slack.envelopes if each.acknowledged)
+
+    wait_until(lambda: caplog.text.count("not acknowledged") == len(acknowledged()) == 2)
+    assert sorted(entry["actor"] for entry in run.history("vote_cast")) == acknowledged()
 
 
 def test_the_socket_goes_through_the_guard_and_checks_its_certificate(
