@@ -76,8 +76,10 @@ def test_noon_and_midnight():
 def test_small_numbers_are_read_only_where_no_duration_can_be_meant():
     assert to_datetime(-86400, surely_a_time=True) == datetime(1969, 12, 31, tzinfo=UTC)
     assert to_datetime(20270105, surely_a_time=True).isoformat() == "2027-01-05T00:00:00"
-    with pytest.raises(TimeError):
-        to_datetime(253402300799, surely_a_time=True)
+    assert to_datetime("18991231", surely_a_time=True).year == 1899
+    for value in (253402300799, "20271301", "31012027"):
+        with pytest.raises(TimeError):
+            to_datetime(value, surely_a_time=True)
 
 
 def test_a_date_has_no_time_of_day():

@@ -73,6 +73,7 @@ _LAYOUTS = (
 _HAS_YEAR = re.compile(r"\d{4}", re.ASCII)
 _YEAR_LAST = re.compile(r"\d\d?[./-] ?\d\d?[./-] ?\d{2,4}\b.*", re.ASCII)
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d", re.ASCII)
+_EIGHT_DIGITS = re.compile(r"\d{8}", re.ASCII)
 _DOT_NET = re.compile(r"/DATE\((-?\d{1,14})(?:[+-]\d{4})?\)/", re.ASCII)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -109,7 +110,9 @@ def to_datetime(
     number is read too; elsewhere 3600 was more likely meant as a duration.
     """
     text = str(value).strip()
-    if surely_a_time and _COMPACT_DATE.fullmatch(text):
+    # As text, eight digits are a day even if there is no such day, and never a time in 1970.
+    day = _EIGHT_DIGITS if isinstance(value, str) else _COMPACT_DATE
+    if surely_a_time and day.fullmatch(text):
         text += "T00"
     if parts := _split(text):
         return _assemble(parts, zone)
