@@ -10,6 +10,7 @@ from waits.stored_data import read_data, save_data
 from workflows.definition.values import Json, format_time
 from workflows.engine import JobTransaction
 from workflows.errors import InvalidError
+from workflows.redaction import Redaction
 
 # For each wait, this many that fail the condition, and as many on which it can't be evaluated.
 MAX_IN_HISTORY = 20
@@ -30,11 +31,15 @@ def record_ignored(
     tx: JobTransaction, wait: CommWaitPool, payload: Json, miss: Miss, actor: str
 ) -> None:
     """Count the post and keep it as the latest. The first few also go into the history."""
+    # No template reads an ignored post, so its secrets need not be kept.
+    post, reason = Redaction.of(wait.job).hide_in_unused_output(
+        wait.node_id, {"payload": payload}, miss.reason
+    )
     data = read_data(wait, CallbackData)
     before = data.get("ignored")
     count, undecided = (before["count"], before["undecided"]) if before else (0, 0)
     if (undecided if miss.is_undecided else count - undecided) < MAX_IN_HISTORY:
-        detail = {"message": miss.reason, "payload": payload}
+        detail = {"message": reason, **post}
         tx.add_history(wait.job, WaitHistory.CALLBACK_IGNORED, wait, actor=actor, **detail)
     elif miss.is_undecided:
         # It may be the answer, so it is never acknowledged without being kept.
@@ -42,7 +47,7 @@ def record_ignored(
     ignored = IgnoredPosts(
         count=count + 1,
         undecided=undecided + miss.is_undecided,
-        last={"at": format_time(tx.now), "reason": miss.reason, "payload": payload},
+        last={"at": format_time(tx.now), "reason": reason, "payload": post["payload"]},
     )
     save_data(wait, data | {"ignored": ignored})
 

@@ -122,6 +122,14 @@ class Redaction:
         """Hide only what nodes list under `secret`, and guess nothing from names or forms."""
         return None if output is None else self._secrets.hide(self._hide_paths(node_id, output))
 
+    def hide_in_unused_output(self, node_id: str, output: Json, note: str) -> tuple[Json, str]:
+        """Hide a node's `secret` in what it was offered but didn't take, and in a note on that."""
+        found: list[Json] = []
+        for path in self._secret_paths(node_id):
+            output = _hide_at(output, path.split("."), found)
+        secrets = _Secrets(_scalars_as_text(found))
+        return {name: secrets.hide(value) for name, value in output.items()}, secrets.hide(note)
+
     def hide_secrets(self, value: Json) -> Json:
         """Hide, in the Job's own input or output, the values that nodes list under `secret`."""
         return None if value is None else self._secrets.hide(value)
@@ -148,9 +156,14 @@ class Redaction:
                 for item in output["results"]
             ]
             output = output | {"results": results}
-        for path in (*(node.secret if node else ()), *self._job.moves.secret.get(node_id, ())):
+        for path in self._secret_paths(node_id):
             output = _hide_at(output, path.split("."), [])
         return output
+
+    def _secret_paths(self, node_id: str) -> list[str]:
+        definition = self._job.definition
+        current = definition.node(node_id).secret if node_id in definition.ids else ()
+        return [*current, *self._job.moves.secret.get(node_id, ())]
 
     @cached_property
     def _secrets(self) -> "_Secrets":
@@ -192,11 +205,14 @@ def _secret_paths_in_family(job: Job) -> Iterator[tuple[dict[str, list[str]], li
 def _secret_values(paths: dict[str, list[str]], job_ids: list[UUID]) -> Iterator[str]:
     if not paths:
         return
-    steps = Step.objects.filter(job_id__in=job_ids, node_id__in=paths, status=Step.Status.COMPLETED)
-    for step in in_chunks(steps.only("node_id", "sealed_output")):
+    ended = (Step.Status.COMPLETED, Step.Status.FAILED)
+    steps = Step.objects.filter(job_id__in=job_ids, node_id__in=paths, status__in=ended)
+    for step in in_chunks(steps.only("node_id", "status", "sealed_output", "sealed_error")):
         found: list[Json] = []
         with suppress(UnreadableError):
-            output = step.output
+            # A failed call keeps the answer's body, which may hold what a success's would.
+            has_failed = step.status == Step.Status.FAILED
+            output = {"body": (step.error or {}).get("body")} if has_failed else step.output
             for path in paths[step.node_id]:
                 _hide_at(output, path.split("."), found)
         yield from _scalars_as_text(found)

@@ -171,6 +171,14 @@ def test_a_failures_body_is_sealed_and_holds_no_credential(world, http_server):
     assert b"marmalade" not in bytes(Step.objects.get(node_id="call").sealed_error)
 
 
+def test_the_nodes_secret_hides_a_failures_body_too(world, http_server):
+    http_server.script(reply(409, {"code": "exists", "pin": "tiger-lily"}))
+    run = world.start(flow(url=http_server.url, secret="body.pin"))
+    shown = world.api.get(f"jobs/{run.id}")
+    assert shown.json()["steps"][0]["error"]["body"] == {"code": "exists", "pin": "[hidden]"}
+    assert "tiger-lily" not in shown.text + world.api.get(f"jobs/{run.id}/history").text
+
+
 def test_a_loops_results_have_the_status_of_a_failed_item(world, http_server):
     http_server.script(reply(402, {"code": "declined"}))
     loop = {"id": "each", "type": "FOR_EACH", "items": [1], "onItemError": "continue"}

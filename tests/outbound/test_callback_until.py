@@ -12,8 +12,8 @@ SIGNED = "payload.status == 'signed'"
 
 @pytest.fixture
 def start(world, http_server):
-    def start(until, input=None):
-        definition = flow(http_server.url, until=until)
+    def start(until, input=None, **fields):
+        definition = flow(http_server.url, until=until, **fields)
         definition["nodes"].append({"id": "silence", "type": "SET", "values": {}})
         definition["edges"].append({"from": "wait", "to": "silence", "label": "timeout"})
         run = world.start(definition, input)
@@ -60,6 +60,14 @@ def test_a_post_that_cant_be_judged_is_kept_and_is_not_taken_for_silence(world, 
     world.skip(days=1)
     assert run.error["code"] == "delivery_failed"
     assert "could not be evaluated" in run.error["message"]
+
+
+def test_an_ignored_post_shows_none_of_the_nodes_secrets(world, start):
+    run, post = start("payload.pin > 5", secret="payload.pin")
+    post({"pin": "tiger-lily", "note": "It is tiger-lily."})
+    [entry], [wait] = run.history("callback_ignored"), world.api.all("waits")
+    assert entry["payload"] == {"pin": "[hidden]", "note": "It is [hidden]."}
+    assert "tiger-lily" not in json.dumps([entry["message"], wait])
 
 
 def test_missing_data_fails_the_step_before_the_request_leaves(start, http_server):
