@@ -1,5 +1,5 @@
 import pytest
-from django.db import IntegrityError, connection
+from django.db import IntegrityError, connection, transaction
 
 from tests.db.conftest import columns
 from workflows.db.bulk import insert_rows, update_rows, writing
@@ -74,3 +74,31 @@ def test_an_atomic_write_that_fails_leaves_nothing_and_the_transaction_goes_on(s
     with pytest.raises(IntegrityError):
         write()
     assert not job.history.exists()
+
+
+def test_a_query_sees_the_writes_that_were_not_yet_sent(steps, new_step):
+    with writing() as writer:
+        writer.insert([new_step(8)])
+        writer.update(Step, [{"id": steps[0].id, "status": "failed"}])
+        writer.delete(Step, [steps[1].id])
+        seen = dict(Step.objects.values_list("position", "status"))
+    assert (seen[0], 1 in seen, 8 in seen) == ("failed", False, True)
+
+
+def test_writes_to_one_row_keep_their_order(steps):
+    with writing() as writer:
+        writer.update(Step, [{"id": steps[0].id, "status": "failed"}])
+        writer.delete(Step, [steps[0].id])
+        writer.insert(steps[:1])
+        writer.update(Step, [{"id": steps[0].id, "status": "completed"}])
+    assert Step.objects.get(id=steps[0].id).status == "completed"
+
+
+def test_a_savepoint_takes_back_only_the_writes_made_inside_it(new_step):
+    with writing() as writer:
+        writer.insert([new_step(0)])
+        with transaction.atomic():
+            writer.insert([new_step(1)])
+            transaction.set_rollback(True)
+        writer.insert([new_step(2)])
+    assert sorted(Step.objects.values_list("position", flat=True)) == [0, 2]

@@ -98,7 +98,7 @@ def test_large_outputs_are_fetched_only_for_a_template_that_asks(world, fetched,
     world.work()
     world.api.post("events", {"event": "paid", "correlationId": "k", "payload": LARGE})
     with monkeypatch.context() as patch:
-        patch.setattr(turns, "_advance_woken_jobs", lambda tx: None)
+        patch.setattr(turns, "advance_woken_jobs", lambda tx: None)
         while dispatch_events():
             pass
     assert fetched(take_turns) < len(LARGE)
@@ -117,7 +117,7 @@ def test_unread_outputs_still_count_towards_a_loops_limit(world, monkeypatch):
                timeout: P1D, onTimeout: fail}]}
         """
     )
-    monkeypatch.setattr(turns, "_advance_woken_jobs", lambda tx: None)
+    monkeypatch.setattr(turns, "advance_woken_jobs", lambda tx: None)
     for key in "12":
         world.api.post("events", {"event": "paid", "correlationId": key, "payload": LARGE})
     world.work()

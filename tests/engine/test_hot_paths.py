@@ -18,7 +18,7 @@ nodes:
   - {id: nap, type: DELAY, duration: PT1H}
 edges: [{from: before, to: wait}, {from: wait, to: nap}]
 """  # noqa: E501
-# These have a row for each workspace, workflow or process, not for each Job.
+# These have a row for each workspace, workflow, connection or process, not for each Job.
 SMALL_TABLES = (
     "_installation",
     "_resumption",
@@ -28,6 +28,7 @@ SMALL_TABLES = (
     "_workflow",
     "_workflowversion",
     "_heartbeat",
+    "_slacksocket",
 )
 # Indexes that hold pending work, and so can be read from one end.
 ONLY_PENDING_ROWS = ("_due", "_unoffered")
@@ -48,8 +49,7 @@ def life(world, partner):
         stages = {
             "start": lambda: world.api.post("workflows/flow/jobs", starts[0]),
             "first turn": work_queues["ezflow.turns"].work,
-            "effect": work_queues["ezflow.effects"].work,
-            "turn that pauses": work_queues["ezflow.turns"].work,
+            "effect, and the turn": work_queues["ezflow.effects"].work,
             "backfill": work_queues["ezflow.listeners"].work,
             "post events": lambda: world.api.post("events", events),
             "match, and the turn": work_queues["ezflow.events"].work,
@@ -68,14 +68,13 @@ def life(world, partner):
 # PostgreSQL takes the writes to several tables in one statement.
 QUERIES = {
     "start": {"postgresql": 2, "sqlite": 3},
-    "first turn": {"postgresql": 4, "sqlite": 7},
-    "effect": {"postgresql": 8, "sqlite": 9},
-    "turn that pauses": {"postgresql": 7, "sqlite": 13},
+    "first turn": {"postgresql": 3, "sqlite": 6},
+    "effect, and the turn": {"postgresql": 8, "sqlite": 16},
     "backfill": {"postgresql": 3, "sqlite": 3},
     "post events": {"postgresql": 2, "sqlite": 2},
-    "match, and the turn": {"postgresql": 14, "sqlite": 19},
+    "match, and the turn": {"postgresql": 11, "sqlite": 18},
     "an hour passes": {"postgresql": 0, "sqlite": 0},
-    "deadline, and the turn": {"postgresql": 10, "sqlite": 11},
+    "deadline, and the turn": {"postgresql": 6, "sqlite": 10},
     "sweep": {"postgresql": 4, "sqlite": 4},
 }
 

@@ -152,10 +152,10 @@ def refused_by_the_database(monkeypatch):
     """The ids of Jobs whose end can't be written. A limit or a timeout looks like an outage."""
     job_ids, flush = set(), JobTransaction.flush
 
-    def refusing(tx):
+    def refusing(tx, **options):
         if any(job.finished_at and job.id in job_ids for job in tx.jobs.values()):
             raise OperationalError("canceling statement due to statement timeout")
-        flush(tx)
+        flush(tx, **options)
 
     monkeypatch.setattr(JobTransaction, "flush", refusing)
     return job_ids

@@ -4,9 +4,11 @@ The ORM prepares each value on its own, which costs more than the rest of a turn
 handed each table's rows as one JSON document instead.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 from django.core.exceptions import EmptyResultSet
@@ -51,58 +53,106 @@ class _ImmediateWriter:
         with database.cursor() as cursor:
             cursor.executemany(f"UPDATE {_table(model)} SET {assignments} WHERE {key} = %s", values)
 
+    def delete(self, model: _Model, ids: Collection[Any]) -> None:
+        """Deletes rows by primary key, with no cascade, so nothing may refer to them."""
+        key = model._meta.pk
+        values = [[key.get_db_prep_value(id, self._database)] for id in ids]
+        with self._database.cursor() as cursor:
+            cursor.executemany(f"DELETE FROM {_table(model)} WHERE {key.attname} = %s", values)
+
     def send(self) -> None:
         pass
 
+    def before_query(self, run: Callable[..., Any], sql: str, *more: Any) -> Any:
+        return run(sql, *more)
+
+
+@dataclass
+class _Write:
+    """One kind of write to one table. Its SQL takes `rows`, `ids` or both, in that order."""
+
+    rows: list[_Values]
+    ids: list[Any]
+
 
 class _PostgresWriter(_ImmediateWriter):
-    """Joins writes into one statement, with one per table: CTEs don't see each other's rows."""
+    """Joins writes into one statement. CTEs don't see each other, so it writes each row once."""
 
     def __init__(self, database: Database) -> None:
         super().__init__(database)
-        self._statements: dict[_Model, str] = {}
-        self._parameters: list[str] = []
-        self._keep_plan = True
+        self._writes: dict[str, _Write] = {}
+        # The primary keys that those write to, by table.
+        self._keys: dict[str, list[Any]] = {}
 
     def insert(
         self, rows: Sequence[models.Model], *, or_update: Sequence[str] = (), or_skip: bool = False
     ) -> None:
         model = type(rows[0])
         names, sql = _insert_statement(model, tuple(or_update), or_skip)
+        key = model._meta.pk.attname
         for batch in _json_batches(
             model, [{name: row[name] for name in names} for row in map(vars, rows)]
         ):
-            self._add(model, sql, batch)
+            self._write_for(model, sql, [row.get(key) for row in batch]).rows += batch
         for row in rows:
             row._state.adding, row._state.db = False, self._database.alias
 
     def update(self, model: _Model, rows: Sequence[Mapping[str, Any]]) -> None:
         key, sql = model._meta.pk.attname, _update_statement(model, tuple(rows[0]))
         for batch in _json_batches(model, [dict(row) for row in rows]):
-            self._add(model, for_one_id(sql) if len(batch) == 1 else sql, batch)
-            self._parameters.append(id_list([row[key] for row in batch], self._database))
-            self._keep_plan &= len(batch) == 1
+            ids = [row[key] for row in batch]
+            write = self._write_for(model, sql, ids)
+            write.rows += batch
+            write.ids += ids
 
-    def _add(self, model: _Model, sql: str, rows: list[_Values]) -> None:
-        if model in self._statements:
-            self.send()
-        self._statements[model] = sql
-        self._parameters.append(to_json(rows).decode())
+    def delete(self, model: _Model, ids: Collection[Any]) -> None:
+        self._write_for(model, _delete_statement(model), list(ids)).ids += ids
+
+    def _write_for(self, model: _Model, sql: str, keys: list[Any]) -> _Write:
+        table = model._meta.db_table
+        if earlier := self._keys.get(table):
+            is_new_kind = sql not in self._writes
+            if (
+                len(earlier) + len(keys) > _ROWS_PER_STATEMENT
+                or (is_new_kind and _depends_on_order(model))
+                or not (set(earlier) - {None}).isdisjoint(keys)
+            ):
+                self.send()
+        self._keys.setdefault(table, []).extend(keys)
+        return self._writes.setdefault(sql, _Write([], []))
 
     def send(self) -> None:
-        if not self._statements:
+        writes, self._writes, self._keys = self._writes, {}, {}
+        if not writes:
             return
-        *others, sql = self._statements.values()
+        parameters = []
+        for write in writes.values():
+            parameters += [to_json(write.rows).decode()] if write.rows else []
+            parameters += [id_list(write.ids, self._database)] if write.ids else []
+        *others, sql = (for_one_id(sql) if len(it.ids) == 1 else sql for sql, it in writes.items())
         if others:
             named = ", ".join(f"write{number} AS ({each})" for number, each in enumerate(others))
             sql = f"WITH {named} {sql}"
-        execute(self._database, sql, self._parameters, keep_plan=self._keep_plan)
-        self._statements, self._parameters, self._keep_plan = {}, [], True
+        is_small = all(len(write.ids) <= 1 for write in writes.values())
+        execute(self._database, sql, parameters, keep_plan=is_small)
+
+    def before_query(self, run: Callable[..., Any], sql: str, *more: Any) -> Any:
+        if self._writes:
+            if sql.startswith("ROLLBACK TO"):
+                # All of it came after that savepoint, which sent what was there before.
+                self._writes, self._keys = {}, {}
+            elif "SAVEPOINT" in sql or not _words_in(sql).isdisjoint(self._keys):
+                self.send()
+        return run(sql, *more)
+
+
+Writer: TypeAlias = _ImmediateWriter
 
 
 @contextmanager
-def writing(*, atomic: bool = False) -> Iterator[_ImmediateWriter]:
-    """Yields a writer. Its writes are done when the block ends, each table's in their order.
+def writing(*, atomic: bool = False) -> Iterator[Writer]:
+    """Yields a writer. Its writes are done, each row's in their order, when the block ends or
+    before a query that names their table.
 
     `atomic` is for one row a table: if any fails none is done, and a transaction can go on.
     """
@@ -111,7 +161,8 @@ def writing(*, atomic: bool = False) -> Iterator[_ImmediateWriter]:
     writer = (_PostgresWriter if is_postgres else _ImmediateWriter)(database)
     is_one_statement = is_postgres and not database.in_atomic_block
     with transaction.atomic() if atomic and not is_one_statement else nullcontext():
-        yield writer
+        with database.execute_wrapper(writer.before_query):
+            yield writer
         writer.send()
 
 
@@ -149,11 +200,37 @@ def _insert_statement(
 @cache
 def _update_statement(model: _Model, names: tuple[str, ...]) -> str:
     table, key = _table(model), model._meta.pk.attname
-    id_type = model._meta.pk.cast_db_type(this_database())
     assignments = _assignments([name for name in names if name != key], "new")
     # The planner can't count a document's rows. Without the list it may scan the table.
-    matching = f"{table}.{key} = new.{key} AND {table}.{key} = ANY(%s::{id_type}[])"
+    matching = f"{table}.{key} = new.{key} AND {_has_one_of_the_ids(model)}"
     return f"UPDATE {table} SET {assignments} FROM {_records(model)} new WHERE {matching}"
+
+
+@cache
+def _delete_statement(model: _Model) -> str:
+    return f"DELETE FROM {_table(model)} WHERE {_has_one_of_the_ids(model)}"
+
+
+def _has_one_of_the_ids(model: _Model) -> str:
+    key = model._meta.pk
+    return f"{_table(model)}.{key.attname} = ANY(%s::{key.cast_db_type(this_database())}[])"
+
+
+@cache
+def _depends_on_order(model: _Model) -> bool:
+    """Says whether writes to different rows can interfere, through a sequence or a unique index."""
+    meta = model._meta
+    return bool(
+        meta.auto_field
+        or meta.unique_together
+        or any(each.unique and not each.primary_key for each in meta.concrete_fields)
+        or any(isinstance(each, models.UniqueConstraint) for each in meta.constraints)
+    )
+
+
+@lru_cache(maxsize=256)
+def _words_in(sql: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", sql))
 
 
 @cache

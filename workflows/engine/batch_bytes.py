@@ -6,12 +6,12 @@ holds `MAX_BATCH_BYTES`, and the rows that it did not reach stay due.
 
 import ctypes
 import sys
-from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
 from uuid import UUID
 
 from django.db import models
-from django.db.models import Func, QuerySet
+from django.db.models import Func, OuterRef, QuerySet, Subquery
 
 from workflows.db.statements import InIds, Statement
 
@@ -24,6 +24,7 @@ _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform =
 
 M = TypeVar("M", bound=models.Model)
 T = TypeVar("T")
+KnownValues: TypeAlias = Mapping[UUID, bytes | None] | None
 
 
 class ByteBudget:
@@ -80,14 +81,22 @@ def fetch_deferring_large(rows: QuerySet[M], column: str) -> list[M]:
 
 
 class BatchColumn:
-    """A sealed column of a batch of Jobs. Small values are fetched together when one is wanted."""
+    """A sealed column of a batch of Jobs. Small values are fetched together when one is wanted.
 
-    def __init__(self, queries: "ColumnQueries", job_ids: Collection[UUID]) -> None:
-        self._queries, self._job_ids = queries, job_ids
+    `known` are values that the caller has read already.
+    """
+
+    def __init__(
+        self, queries: "ColumnQueries", job_ids: Collection[UUID], known: KnownValues = None
+    ) -> None:
+        self._queries, self._known = queries, known or {}
+        self._job_ids = [id for id in job_ids if not self._known.get(id)]
         self._small: dict[UUID, bytes | None] | None = None
 
     def get(self, job_id: UUID) -> bytes | None:
         """Returns the Job's sealed value, or None if it has no row."""
+        if sealed := self._known.get(job_id):
+            return sealed
         if len(self._job_ids) > 1:
             if self._small is None:
                 self._small = dict(self._queries.small.values(jobs=self._job_ids))
@@ -103,3 +112,9 @@ class ColumnQueries:
         rows = model._default_manager.filter(InIds("job_id", "jobs"))
         self.small = Statement(rows.values_list("job_id", if_small(column)))
         self.whole = Statement(rows.values_list(column))
+        self._of_outer_job = model._default_manager.filter(job_id=OuterRef("id"))
+        self._column = column
+
+    def subquery(self, max_bytes: int = SMALL_VALUE_BYTES) -> Subquery:
+        """Selects, in a query of Jobs, each one's value if it is small."""
+        return Subquery(self._of_outer_job.values_list(if_small(self._column, max_bytes)))

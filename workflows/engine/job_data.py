@@ -19,7 +19,7 @@ from workflows.definition.outcomes import Failed
 from workflows.definition.requester import Requester
 from workflows.definition.storage import Entry, StorageKey
 from workflows.definition.values import Json, format_time, to_json
-from workflows.engine.batch_bytes import BatchColumn, ColumnQueries
+from workflows.engine.batch_bytes import BatchColumn, ColumnQueries, KnownValues
 from workflows.engine.interpreter.records import StepRecord
 from workflows.engine.storage import BatchStorage
 from workflows.errors import UnreadableError
@@ -41,7 +41,7 @@ _large_values_lock = threading.Lock()
 
 _IDS_PER_QUERY = 500
 _START = JobStart._meta.get_field("sealed_start")
-_STARTS = ColumnQueries(JobStart, "sealed_start")
+STARTS = ColumnQueries(JobStart, "sealed_start")
 
 
 def record_of(step: Step) -> StepRecord:
@@ -61,9 +61,9 @@ def record_of(step: Step) -> StepRecord:
 class JobInputs:
     """The inputs of a batch of Jobs."""
 
-    def __init__(self, job_ids: Collection[UUID]) -> None:
+    def __init__(self, job_ids: Collection[UUID], known: KnownValues = None) -> None:
         self._job_ids = job_ids
-        self._column = BatchColumn(_STARTS, job_ids)
+        self._column = BatchColumn(STARTS, job_ids, known)
 
     def origin(self, job: Job) -> JobOrigin:
         return self._origins[job.id] if job.has_origin else job.origin

@@ -9,7 +9,7 @@ from workflows.engine.lifecycle.cancel import cancel_due
 from workflows.engine.lifecycle.clean_ups import start_clean_ups
 from workflows.engine.lifecycle.disable import fail_disabled_batch
 from workflows.engine.lifecycle.holds import register_held_queue, release_held
-from workflows.engine.turns import take_turns
+from workflows.engine.turns import advance_woken_jobs, take_turns
 from workflows.models import BulkAction, CancelRequest, CleanUp, FollowUp, Job, Resumption, Workflow
 from workflows.queue.sweep import sweep_unless_just_done
 from workflows.queue.wakeups import (
@@ -32,7 +32,7 @@ register_queue(WorkQueue(RESUMPTIONS, Resumption.objects.all(), release_held))
 register_queue(WorkQueue(BULK_ACTIONS, BulkAction.objects.all(), advance_bulk_actions))
 register_held_queue(TURNS, Job, "workflow_id")
 register_held_queue(CLEAN_UPS, CleanUp, "job__workflow_id")
-_dispatcher = Dispatcher()
+_dispatcher = Dispatcher(advance_woken_jobs)
 register_queue(_dispatcher, _dispatcher.drain)
 
 

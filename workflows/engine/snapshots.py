@@ -1,25 +1,24 @@
 """Opening and saving snapshots."""
 
 from collections.abc import Collection
-from uuid import UUID
 
-from workflows.db.statements import InIds, Statement
-from workflows.engine.batch_bytes import BatchColumn, ByteBudget, ColumnQueries
+from workflows.engine.batch_bytes import BatchColumn, ByteBudget, ColumnQueries, KnownValues
 from workflows.engine.interpreter.state import State
 from workflows.engine.transaction import JobTransaction
 from workflows.errors import UnreadableError
 from workflows.models import Job, ResumeWorkflowSnapshot
 
 _STATE = ResumeWorkflowSnapshot._meta.get_field("sealed_state")
-_OF_JOBS = Statement(ResumeWorkflowSnapshot.objects.filter(InIds("job_id", "jobs")))
-_STATES = ColumnQueries(ResumeWorkflowSnapshot, "sealed_state")
+STATES = ColumnQueries(ResumeWorkflowSnapshot, "sealed_state")
 
 
 class Snapshots:
     """The snapshots of a batch of Jobs. Each is opened when its Job's turn comes."""
 
-    def __init__(self, jobs: Collection[Job], budget: ByteBudget) -> None:
-        self._column, self._budget = BatchColumn(_STATES, [job.id for job in jobs]), budget
+    def __init__(
+        self, jobs: Collection[Job], budget: ByteBudget, known: KnownValues = None
+    ) -> None:
+        self._column, self._budget = BatchColumn(STATES, [job.id for job in jobs], known), budget
 
     def load(self, job: Job) -> State | None:
         if (sealed := self._column.get(job.id)) is None:
@@ -33,8 +32,8 @@ def load_state(job: Job) -> State | None:
     return Snapshots([job], ByteBudget()).load(job)
 
 
-def drop_states(job_ids: Collection[UUID]) -> None:
-    _OF_JOBS.delete(jobs=job_ids)
+def drop_state(tx: JobTransaction, job: Job) -> None:
+    tx.delete(ResumeWorkflowSnapshot, job.tracking_id)
 
 
 def missing_snapshot(job: Job) -> UnreadableError:

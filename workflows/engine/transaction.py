@@ -11,7 +11,7 @@ from django.db import models, transaction
 from django.db.models import F, QuerySet
 
 from workflows.db import clock
-from workflows.db.bulk import writing
+from workflows.db.bulk import Writer, writing
 from workflows.db.statements import InIds, Statement
 from workflows.definition.outcomes import Call, Ending
 from workflows.definition.send_window import Window
@@ -47,14 +47,16 @@ class StepPlace(Protocol):
 class JobTransaction:
     """Locked Jobs, the time at which they were locked, and the writes to make before commit."""
 
-    def __init__(self, jobs: Iterable[Job]) -> None:
+    def __init__(self, jobs: Iterable[Job], writer: Writer) -> None:
         self.jobs = {job.id: job for job in jobs}
         self.now = clock.now()
         # The steps settled here, for each Job that had no turn pending before.
         self.woken: dict[UUID, list[StepRecord]] = {}
+        self._writer = writer
         self._inserts: dict[type[models.Model], list[models.Model]] = defaultdict(list)
         self._upserts: dict[tuple[type[models.Model], tuple[str, ...]], dict[object, Any]] = {}
         self._updates: dict[tuple[type[models.Model], object], dict[str, Any]] = {}
+        self._deletes: dict[type[models.Model], set[object]] = defaultdict(set)
 
     def add(self, row: models.Model) -> None:
         self._inserts[type(row)].append(row)
@@ -68,6 +70,10 @@ class JobTransaction:
         for name, value in values.items():
             setattr(row, name, value)
         self._updates.setdefault((type(row), row.pk), {"id": row.pk}).update(values)
+
+    def delete(self, model: type[models.Model], id: object) -> None:
+        """Deletes a row that nothing refers to, after the other writes of the same flush."""
+        self._deletes[model].add(id)
 
     def add_history(
         self, job: Job, kind: str, step: StepPlace | None = None, /, actor: str = "", **detail: Json
@@ -157,21 +163,23 @@ class JobTransaction:
         return row
 
     def flush(self, *, keep_job_changes: bool = False) -> None:
-        """Writes what is buffered. Call it before a query that must see those writes."""
+        """Lets later queries see what is buffered. It is sent when one of them needs it."""
         inserts, self._inserts = self._inserts, defaultdict(list)
         upserts, self._upserts = self._upserts, {}
+        deletes, self._deletes = self._deletes, defaultdict(set)
         same_columns = defaultdict(list)
         for model, id in list(self._updates):
             if not (keep_job_changes and model is Job):
                 values = self._updates.pop((model, id))
                 same_columns[model, frozenset(values)].append(values)
-        with writing() as writer:
-            for rows in inserts.values():
-                writer.insert(rows)
-            for (_, fields), by_id in upserts.items():
-                writer.insert(list(by_id.values()), or_update=fields)
-            for (model, _), changes in same_columns.items():
-                writer.update(model, changes)
+        for rows in inserts.values():
+            self._writer.insert(rows)
+        for (_, fields), by_id in upserts.items():
+            self._writer.insert(list(by_id.values()), or_update=fields)
+        for (model, _), changes in same_columns.items():
+            self._writer.update(model, changes)
+        for model, ids in deletes.items():
+            self._writer.delete(model, ids)
         if effects := inserts.get(Effect):
             notify(EFFECTS, min(cast(Effect, row).due_at for row in effects))
 
@@ -200,8 +208,8 @@ def lock_jobs(
 
 @contextmanager
 def lock_selected_jobs(jobs: Statement[Job], **params: object) -> Iterator[JobTransaction]:
-    with transaction.atomic():
-        tx = JobTransaction(jobs.objects(**params))
+    with transaction.atomic(), writing() as writer:
+        tx = JobTransaction(jobs.objects(**params), writer)
         yield tx
         tx.flush()
         # Also for a Job that was due already: a turn may have skipped it while it was locked here.

@@ -32,6 +32,7 @@ from workflows.engine.settled_steps import load_settled_steps
 from workflows.engine.snapshots import Snapshots, missing_snapshot, save_state
 from workflows.engine.storage import RETRY_BUSY_KEY_AFTER, BatchStorage
 from workflows.engine.transaction import JobTransaction, StepPlace, lock_jobs, locking_query
+from workflows.engine.turn_data import TurnData, read_turn_data
 from workflows.engine.wait_protocol import wait_store
 from workflows.models import Job, Step, Workflow
 from workflows.models.catalog import require_node_kinds
@@ -132,7 +133,7 @@ def settle_and_advance(
             for job in recovering:
                 clear_stall(tx, job)
             if with_turns:
-                _advance_woken_jobs(tx)
+                advance_woken_jobs(tx)
 
     def stall(job_id: UUID, error: Exception) -> None:
         stall_job(job_id, what, error, lambda tx: postpone(tx, list(row_ids[job_id])))
@@ -141,7 +142,8 @@ def settle_and_advance(
         settle_jobs(row_ids, with_turns=True)
 
 
-def _advance_woken_jobs(tx: JobTransaction) -> None:
+def advance_woken_jobs(tx: JobTransaction) -> None:
+    """Takes, in the same commit, the turns that this transaction's settled steps have made due."""
     # Steps that were settled together are applied in order of position, which only their rows have.
     settled_steps = {job_id: steps for job_id, steps in tx.woken.items() if len(steps) == 1}
     if not settled_steps:
@@ -151,30 +153,43 @@ def _advance_woken_jobs(tx: JobTransaction) -> None:
     for step_id in step_ids:
         tx.change(Step(id=step_id), pending=False)
     tx.flush(keep_job_changes=True)
+    data = _read_after_cancels(tx)
     jobs = _drop_stopped(tx, [tx.jobs[id] for id in settled_steps])
-    advanced = _advance_jobs(tx, jobs, settled_steps)
+    advanced = _advance_jobs(tx, jobs, settled_steps, data)
+    for step_id in step_ids.difference(_applied_steps(advanced)):
+        tx.change(Step(id=step_id), pending=True)
     _write(tx, advanced)
-    if left := step_ids.difference(_applied_steps(advanced)):
-        _STEPS.update({"pending": True}, ids=left)
 
 
 def _take_turn(tx: JobTransaction) -> set[UUID]:
     """Advances the locked Jobs. Returns the workflows of those with more to do at once."""
     fail_disabled(tx)
+    data = _read_after_cancels(tx)
     jobs = _drop_stopped(tx, tx.jobs.values())
     # First, since a batch may be cut short.
     jobs.sort(key=lambda job: job.priority != Job.Priority.HIGH)
     settled = load_settled_steps(jobs)
-    advanced = _advance_jobs(tx, [job for job in jobs if job.id in settled], settled)
-    if applied := _applied_steps(advanced):
-        _STEPS.update({"pending": False}, ids=applied)
+    advanced = _advance_jobs(tx, [job for job in jobs if job.id in settled], settled, data)
+    for step_id in _applied_steps(advanced):
+        tx.change(Step(id=step_id), pending=False)
+    # Before the turn's own writes, which may run one of those steps again.
+    tx.flush(keep_job_changes=True)
     _write(tx, advanced)
     return {job.workflow_id for job, _, _ in advanced if job.due_at}
 
 
-def _drop_stopped(tx: JobTransaction, jobs: Collection[Job]) -> list[Job]:
-    """Applies stored cancels and stops, and any pause. Returns the Jobs that go on."""
+def _read_after_cancels(tx: JobTransaction) -> TurnData:
+    """Carries out stored cancel requests, so that no step follows one, and reads the Jobs' data."""
+    data = read_turn_data(tx.jobs)
+    if not data.has_cancel_requests:
+        return data
     cancel_requested(tx)
+    tx.flush(keep_job_changes=True)
+    return read_turn_data(tx.jobs)
+
+
+def _drop_stopped(tx: JobTransaction, jobs: Collection[Job]) -> list[Job]:
+    """Applies stored stops, and any pause. Returns the Jobs that go on."""
     wait_store().before_turn(tx, [job for job in jobs if job.is_live])
     jobs = hold_paused(tx, (job for job in jobs if job.is_live))
     held = held_children(jobs)
@@ -184,11 +199,12 @@ def _drop_stopped(tx: JobTransaction, jobs: Collection[Job]) -> list[Job]:
 
 
 def _advance_jobs(
-    tx: JobTransaction, jobs: list[Job], settled: Mapping[UUID, list[StepRecord]]
+    tx: JobTransaction, jobs: list[Job], settled: Mapping[UUID, list[StepRecord]], data: TurnData
 ) -> _Advanced:
     """Advances the Jobs in order, until the batch has used up its time or its bytes."""
-    budget, inputs = ByteBudget(), JobInputs([job.id for job in jobs])
-    snapshots = Snapshots([job for job in jobs if job.status != Job.Status.QUEUED], budget)
+    budget, inputs = ByteBudget(), JobInputs([job.id for job in jobs], data.inputs)
+    begun = [job for job in jobs if job.status != Job.Status.QUEUED]
+    snapshots = Snapshots(begun, budget, data.snapshots)
     deadline = time.monotonic() + _MAX_SECONDS_PER_BATCH
     storage = BatchStorage(tx)
     advanced: _Advanced = []

@@ -19,11 +19,12 @@ from workflows.db import clock
 from workflows.db.errors import describe_error
 from workflows.db.sql import OUTAGES, Database, reconnecting
 from workflows.definition.notifications import NOTIFICATION
+from workflows.definition.steps import PYTHON
 from workflows.engine.effects.attempts import perform, renew
 from workflows.engine.effects.claims import LEASE, Attempt, claim_batch
 from workflows.engine.effects.kinds import EffectError, FailureKind
 from workflows.engine.effects.lanes import list_lanes
-from workflows.engine.effects.results import record, run_effects
+from workflows.engine.effects.results import Advance, record, run_effects
 from workflows.engine.effects.shared_connections import unbound_connection
 from workflows.engine.effects.thread_pool import ThreadPool
 from workflows.engine.effects.thread_quotas import ThreadQuotas
@@ -31,7 +32,7 @@ from workflows.models import Effect
 from workflows.models.monitoring import EffectsHeartbeat
 from workflows.models.pauses import last_resumed
 from workflows.queue.error_handling import log_errors, logger
-from workflows.queue.wakeups import EFFECTS, notify
+from workflows.queue.wakeups import EFFECTS, collect_notifications, notify
 from workflows.queue.work_queue import WorkQueue
 
 # Slots are claimed this far ahead, so that a paced destination needs no claim for each call.
@@ -41,14 +42,14 @@ _RENEW_EVERY = LEASE.total_seconds() / 4
 # While effects run, poll for more this often: a notification may have gone to another process.
 _POLL = 0.25
 _LINGER = 0.04
-_LINGER_WHEN_BUSY = 0.003
 
 
 class Dispatcher(WorkQueue):
     """Runs effects on threads. Its Celery task lasts while they do, so a warm shutdown waits."""
 
-    def __init__(self) -> None:
-        super().__init__(EFFECTS, Effect.objects.all(), run_effects)
+    def __init__(self, advance: Advance | None = None) -> None:
+        super().__init__(EFFECTS, Effect.objects.all(), partial(run_effects, advance))
+        self._advance = advance
         self._running: dict[tuple[UUID, UUID | None], Attempt] = {}
         self._finished: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
         self._unrecorded: dict[tuple[UUID, UUID | None], Attempt] = {}
@@ -122,7 +123,9 @@ class Dispatcher(WorkQueue):
         while True:
             self._requested.clear()
             try:
-                self._record()
+                # The effects that these results lead to are claimed next, with no message.
+                with collect_notifications([self.task]):
+                    self._record()
                 claimed = self._claim()
                 self._renew()
                 self._heartbeat.record()
@@ -140,8 +143,10 @@ class Dispatcher(WorkQueue):
                     notify(self.task, claim_at)
                 return
             # Quick calls that began together are recorded together, and more gather meanwhile.
-            is_busy = claimed >= settings.EZFLOW_EFFECT_THREADS // 2
-            time.sleep(_LINGER_WHEN_BUSY if is_busy else _LINGER if claimed > 1 else 0)
+            if claimed >= settings.EZFLOW_EFFECT_THREADS // 2:
+                self._threads.wait_until_idle(_LINGER)
+            elif claimed > 1:
+                time.sleep(_LINGER)
             until_slot = (claim_at - clock.now()).total_seconds() if claim_at else _POLL
             self._requested.wait(min(until_slot, _POLL))
 
@@ -150,14 +155,15 @@ class Dispatcher(WorkQueue):
             attempt = self._finished.get()
             self._unrecorded[attempt.effect.id, attempt.effect.claim] = attempt
         if self._unrecorded:
-            to_retry = record(list(self._unrecorded.values()))
+            to_retry = record(list(self._unrecorded.values()), self._advance)
             held = {(attempt.effect.id, attempt.effect.claim): attempt for attempt in to_retry}
             for key in self._unrecorded.keys() - held.keys():
                 del self._running[key]
             self._unrecorded = held
 
     def _claim(self) -> int:
-        before = len(self._running)
+        if not (before := len(self._running)):
+            self._renewed_at = time.monotonic()
         threads = settings.EZFLOW_EFFECT_THREADS
         # Only what can start at once: a claimed call that never began would count as cut off.
         for _ in range(_MAX_CLAIMS_IN_A_ROW):
@@ -168,7 +174,8 @@ class Dispatcher(WorkQueue):
             self._next_slot = batch.next_slot
             for attempt in batch.attempts:
                 self._running[attempt.effect.id, attempt.effect.claim] = attempt
-                self._threads.run(partial(self._perform, attempt))
+                is_step = attempt.effect.kind == PYTHON
+                self._threads.run(partial(self._perform, attempt), often_quick=is_step)
             if not batch.more:
                 break
         else:

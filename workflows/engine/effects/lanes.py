@@ -114,7 +114,7 @@ class Candidate(NamedTuple):
 def list_lanes() -> list[Lane]:
     """Lists the lanes that hold effects, apart from those that are paused."""
     global _next_warning_at
-    rows = execute(this_database(), _LANES + _PAUSES + all_paused_sql(), []).rows
+    rows = execute(this_database(), _LANES + _PAUSES + all_paused_sql(), [], keep_plan=True).rows
     paused = {name for name, due, _ in rows if due is None}
     if _ALL in paused:
         _warn_of_pause()
@@ -160,7 +160,8 @@ def read_head(
             sql = sql.replace(" ORDER BY", f" AND {column} {not_in} ORDER BY")
             skipped.append(id_list(ids, database))
     until = database.ops.adapt_datetimefield_value(now)
-    rows = execute(database, sql, [lane.name, *skipped, limit, lane.name, until]).rows
+    parameters = [lane.name, *skipped, limit, lane.name, until]
+    rows = execute(database, sql, parameters, keep_plan=not skipped).rows
     return [
         Candidate(_id(id), _id(job), size or 0, _time(since), bool(lapsed), key, bool(has_pace))
         for id, job, size, since, lapsed, key, has_pace in rows

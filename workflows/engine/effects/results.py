@@ -1,7 +1,8 @@
 """Records the results of attempts. Only the worker that still holds the claim may do so."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from typing import TypeAlias
 
 from django.db import transaction
 
@@ -36,12 +37,18 @@ _MAX_FAILED_WRITES = 3
 # Writing a result takes several copies of it.
 _MAX_BYTES_PER_WRITE = 4 * 1024 * 1024
 
-_EFFECTS = Statement(Effect.objects.filter(InIds("id", "ids")))
-_CLAIMS = Statement(_EFFECTS.queryset.select_for_update().values_list("id", "claim", "withdrawn"))
+_EFFECTS = Effect.objects.filter(InIds("id", "ids"))
+_CLAIMS = Statement(_EFFECTS.select_for_update().values_list("id", "claim", "withdrawn"))
+
+# Takes the turns that a transaction's results have made due.
+Advance: TypeAlias = Callable[[JobTransaction], None]
 
 
-def record(attempts: list[Attempt]) -> list[Attempt]:
-    """Records results, and returns those to try again. Other failures are left to their lease."""
+def record(attempts: list[Attempt], advance: Advance | None = None) -> list[Attempt]:
+    """Records results, and returns those to try again. Other failures are left to their lease.
+
+    If anything fails, each result is recorded alone and without its turn, so no turn can lose one.
+    """
     to_retry = []
 
     def on_error(attempt: Attempt, error: Exception) -> None:
@@ -57,18 +64,18 @@ def record(attempts: list[Attempt]) -> list[Attempt]:
     _update_paces([attempt for attempt in attempts if not attempt.counted])
     for batch in _in_batches(attempts):
         with retry_singly_on_error(batch, lambda attempt: _record([attempt]), on_error):
-            _record(batch)
+            _record(batch, advance)
     return to_retry
 
 
-def run_effects() -> int:
+def run_effects(advance: Advance | None = None) -> int:
     """Runs one batch on this thread, where a worker's dispatcher would use many."""
     batch = claim_batch(BATCH_SIZE)
     done = len(batch.attempts)
     # Each is let go of once it is recorded, since its result may be large.
     for unrecorded in _in_batches(perform(batch.attempts.pop(0)) for _ in range(done)):
         while unrecorded:
-            unrecorded = record(unrecorded)
+            unrecorded = record(unrecorded, advance)
     return done or int(batch.more)
 
 
@@ -134,11 +141,10 @@ def _round(attempt: Attempt) -> int:
     return attempt.slot.pace.round if attempt.slot else 0
 
 
-def _record(attempts: list[Attempt]) -> None:
+def _record(attempts: list[Attempt], advance: Advance | None = None) -> None:
     with lock_jobs({attempt.effect.job_id for attempt in attempts if attempt.effect.job_id}) as tx:
         stored = _CLAIMS.values(ids=[attempt.effect.id for attempt in attempts])
         withdrawn = {(effect_id, token): flag for effect_id, token, flag in stored}
-        finished = []
         for attempt in attempts:
             effect = attempt.effect
             # The fence: a worker that lost its lease has no say.
@@ -148,8 +154,9 @@ def _record(attempts: list[Attempt]) -> None:
                 effect.job = tx.jobs[effect.job_id]
             effect.withdrawn = withdrawn[effect.id, effect.claim]
             if _conclude(tx, attempt):
-                finished.append(effect.id)
-        _EFFECTS.delete(ids=finished)
+                tx.delete(Effect, effect.id)
+        if advance:
+            advance(tx)
 
 
 def _conclude(tx: JobTransaction, attempt: Attempt) -> bool:

@@ -11,7 +11,7 @@ from workflows.engine.lifecycle.caught_failures import with_caught_failures
 from workflows.engine.lifecycle.children import cancel_children, suspend_children, wake_parent
 from workflows.engine.lifecycle.lookup import job_not_found
 from workflows.engine.notifications import notify_subscribers
-from workflows.engine.snapshots import drop_states, save_state
+from workflows.engine.snapshots import drop_state, save_state
 from workflows.engine.transaction import JobTransaction, lock_jobs
 from workflows.engine.wait_protocol import wait_store
 from workflows.models import CleanUp, Effect, Job, Step
@@ -63,8 +63,9 @@ def finish_jobs(
     if need_clean_up:
         _enqueue_clean_ups(tx, need_clean_up)
     # The others keep their snapshots, for a retry or a clean-up.
-    if done := [id for id in ids if id not in need_clean_up]:
-        drop_states(done)
+    for job in jobs:
+        if job.id not in need_clean_up:
+            drop_state(tx, job)
 
 
 def fail_job(tx: JobTransaction, job: Job, error: Failed) -> None:
