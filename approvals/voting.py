@@ -75,7 +75,8 @@ def cast_vote(
     """
     decision = checked_decision(wait, decision)
     comment, voter = clean_comment(comment), _voter(tx, wait, person)
-    earlier = votes_on(wait)
+    # Where one vote decides, an open wait has none.
+    earlier = votes_on(wait) if rules_of(wait).quorum > 1 else []
     if decision == Decision.APPROVE:
         require_agreed_values(fields, agreed_values(earlier))
     mark_answered(tx, voter)
@@ -95,7 +96,7 @@ def cast_vote(
     )
     vote.comment, vote.name = comment, person.name or _known_name(wait, person)
     vote.fields = fields or None
-    vote.save(force_insert=True)
+    tx.add(vote)
     detail = {"decision": decision, "comment": comment, "route": route}
     if label := options_of(wait).get(decision):
         detail["label"] = label

@@ -130,14 +130,17 @@ class EzFlow(OnPostgres):
 
 @contextmanager
 def ezflow_on(
-    postgres: Any, route: Callable[[str], str] = str, email_url: str = "smtp://127.0.0.1:9"
+    postgres: Any,
+    route: Callable[[str], str] = str,
+    email_url: str = "smtp://127.0.0.1:9",
+    **settings: str,
 ) -> Iterator[EzFlow]:
     """Run the Procfile's processes with their shipped defaults. Only the budget is raised.
 
     `route` turns the database's URL into the one that they use.
     """
     with TemporaryDirectory() as directory, RedisServer() as redis:
-        settings = {"EZFLOW_STEP_MODULES": "benchmarks.steps", marks.VARIABLE: directory}
+        settings |= {"EZFLOW_STEP_MODULES": "benchmarks.steps", marks.VARIABLE: directory}
         with Stack(directory, postgres, redis, email_url, **settings) as stack:
             stack.release()
             options = ["--budget", 10**6, "--member", APPROVER]

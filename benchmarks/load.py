@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
@@ -17,20 +17,25 @@ _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
 def encode(posts: Sequence[Post], key: str) -> list[bytes]:
     """Build the raw requests, so that doing so is not timed."""
-    bodies = [(path, json.dumps(data).encode()) for path, data in posts]
+    headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
     return [
-        f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {key}\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode()
-        + body
-        for path, body in bodies
+        encode_request("POST", path, json.dumps(data).encode(), headers) for path, data in posts
     ]
+
+
+def encode_request(
+    method: str, target: str, body: bytes = b"", headers: Mapping[str, str] | None = None
+) -> bytes:
+    fields = {"Host": "127.0.0.1", "Content-Length": str(len(body)), **(headers or {})}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"{method} {target} HTTP/1.1\r\n{lines}\r\n".encode() + body
 
 
 def encode_link(url: str) -> bytes:
     """Build the POST that a press of the button on a link's page sends."""
     link = urlsplit(url)
     target = f"{link.path}?{link.query}".removesuffix("?")
-    return f"POST {target} HTTP/1.1\r\nHost: {link.netloc}\r\nContent-Length: 0\r\n\r\n".encode()
+    return encode_request("POST", target, headers={"Host": link.netloc})
 
 
 def send(requests: Sequence[bytes], ports: Sequence[int]) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from waits.events.stop_on import apply_stop_events
 from waits.history_kinds import WaitHistory
@@ -13,7 +13,7 @@ from waits.kinds import group_by_kind, wait_kind
 from waits.models import CommWaitPool, Recipient
 from waits.stored_data import update_wake_time
 from workflows.db import clock
-from workflows.db.statements import InIds, Statement
+from workflows.db.statements import InIds, Param, Statement
 from workflows.definition.outcomes import Ending
 from workflows.definition.values import format_time
 from workflows.engine import (
@@ -41,9 +41,17 @@ class WaitEndedError(ConflictError):
 
 def answerable() -> QuerySet[CommWaitPool]:
     """Select the waits that would take an answer now. To act on one, use `answering`."""
-    return CommWaitPool.objects.filter(
-        already_executed=False, closes_at__gt=clock.now(), job__epoch=F("workflow__epoch")
-    )
+    return CommWaitPool.objects.filter(takes_answers(clock.now()))
+
+
+def takes_answers(now: datetime | Param, path: str = "") -> Q:
+    """Build the condition of `answerable`. `path`, such as "wait__", leads to the wait."""
+    lookups = {
+        "already_executed": False,
+        "closes_at__gt": now,
+        "job__epoch": F(f"{path}workflow__epoch"),
+    }
+    return Q(**{path + name: value for name, value in lookups.items()})
 
 
 def open_waits(tx: JobTransaction, waits: QuerySet[CommWaitPool]) -> list[CommWaitPool]:

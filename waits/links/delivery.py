@@ -2,6 +2,7 @@
 
 from waits.history_kinds import WaitHistory
 from waits.models import CommWaitPool, Recipient
+from workflows.db.bulk import update_rows
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json
 from workflows.engine import JobTransaction
@@ -10,6 +11,7 @@ from workflows.models import Effect
 Delivery = Recipient.Delivery
 UNSENT = (Delivery.PENDING, Delivery.RETRYING)
 
+_COLUMNS = ("delivery", "reached_at", "sent_at", "attempts", "sealed_error")
 _HISTORY_KINDS = {
     Delivery.SENT: WaitHistory.MAIL_SENT,
     Delivery.RETRYING: WaitHistory.MAIL_DEFERRED,
@@ -34,6 +36,7 @@ def record_delivery(
         recipient.sent_at = tx.now
     recipient.attempts += 1
     recipient.error = error and error.message
-    recipient.save(update_fields=["delivery", "reached_at", "sent_at", "attempts", "sealed_error"])
+    # At once, since the same batch may hold the result of another mail to them.
+    update_rows(Recipient, [{name: getattr(recipient, name) for name in ("id", *_COLUMNS)}])
     detail |= {"to": recipient.address, **(vars(error) if error else {})}
     tx.add_history(step.job, _HISTORY_KINDS[delivery], step, **detail)

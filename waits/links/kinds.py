@@ -1,11 +1,13 @@
 """Creating links, and the base class for their kinds. `LinkView` holds the rules they share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 from waits.models import Link
 from workflows.base_url import public_url
+from workflows.db.bulk import insert_rows
 from workflows.definition.values import Json
 from workflows.errors import NotFoundError
 from workflows.files.file import File
@@ -94,13 +96,17 @@ def link_kind(name: str) -> LinkKind[Any]:
 
 def mint_link(effect: Effect, kind: str, target: UUID, action: str = "") -> str:
     """Create a link and return its URL. Call it in `perform`, so it commits before it is sent."""
-    token = new_token()
-    Link.objects.create(
-        digest=digest_of(token),
-        job_id=effect.job.id,
-        workspace_id=effect.workspace_id,
-        kind=kind,
-        target=target,
-        action=action,
-    )
-    return public_url(f"/r/{token}")
+    return mint_links(effect, kind, target, [action])[0]
+
+
+def mint_links(effect: Effect, kind: str, target: UUID, actions: Sequence[str]) -> list[str]:
+    """Create a link for each action, in one statement."""
+    tokens = [new_token() for _ in actions]
+    common = {"job_id": effect.job_id, "workspace_id": effect.workspace_id}
+    links = [
+        Link(digest=digest_of(token), kind=kind, target=target, action=action, **common)
+        for token, action in zip(tokens, actions, strict=True)
+    ]
+    if links:
+        insert_rows(links)
+    return [public_url(f"/r/{token}") for token in tokens]

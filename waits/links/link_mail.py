@@ -14,7 +14,7 @@ from waits.channels.email.transport import OwnMailEffect, send_own_mail
 from waits.ending import Outcome, end_waits, if_answerable
 from waits.kinds import wait_kind
 from waits.links.delivery import UNSENT, Delivery, record_delivery
-from waits.links.kinds import mint_link
+from waits.links.kinds import mint_links
 from waits.links.recipient_link import awaited, question_for
 from waits.models import CommWaitPool, Recipient
 from waits.nodes.wait_data import LinkData
@@ -29,6 +29,7 @@ from waits.recipients.people_wait import (
 from waits.recipients.person import Person
 from waits.recipients.time_to_answer import came_too_late
 from waits.stored_data import read_data
+from workflows.db.statements import Param, Statement
 from workflows.definition.addresses import parse_address
 from workflows.definition.outcomes import Call, Failed, RetryPolicy
 from workflows.definition.values import Json
@@ -42,6 +43,7 @@ from workflows.workspaces.recipients import why_not_mailable
 
 LINK_MAIL = "link_mail"
 
+_RECIPIENT = Statement(Recipient.objects.filter(id=Param("id")))
 _OCCASION_TEXTS = {
     Occasion.REMINDER: gettext("This is a reminder: your answer is still awaited."),
     Occasion.RESEND: gettext("This was sent again: your answer is still awaited."),
@@ -154,9 +156,11 @@ class LinkMail(OwnMailEffect):
 
     def perform(self, effect: Effect) -> bool:
         request = effect.request
-        recipient = awaited(id=request["recipient"], latest_mail=effect.id)
+        recipient = awaited(UUID(request["recipient"]))
+        if not recipient or recipient.latest_mail != effect.id:
+            return False
         since = request.get("unlessSentSince")
-        if not recipient or (since and not recipient.asked_before(datetime.fromisoformat(since))):
+        if since and not recipient.asked_before(datetime.fromisoformat(since)):
             return False
         require_not_revoked(recipient, InvalidError, "recipient_not_allowed")
         send_own_mail(_compose(effect, recipient), effect.job.id)
@@ -186,14 +190,12 @@ def _link_wait_kind(wait: CommWaitPool) -> LinkWait:
 
 def _compose(effect: Effect, recipient: Recipient) -> Mail:
     kind, question = _link_wait_kind(recipient.wait), question_for(recipient)
-    links = [
-        (button, mint_link(effect, recipient.wait.kind, recipient.id, button.action))
-        for button in kind.buttons_for(recipient.wait)
-    ]
+    buttons = kind.buttons_for(recipient.wait)
+    urls = mint_links(effect, recipient.wait.kind, recipient.id, [b.action for b in buttons])
     context = question | {
         "kind": kind,
         "introduction": kind.introduction(question["workspace"]),
-        "links": links,
+        "links": list(zip(buttons, urls, strict=True)),
         "quote": _quote(question["message"]),
         "why": _OCCASION_TEXTS.get(effect.request["occasion"]),
         "notes": kind.notes(recipient),
@@ -231,7 +233,7 @@ def _quote(message: str) -> str:
 def _record(
     tx: JobTransaction, effect: Effect, delivery: Delivery, error: Failed | None = None
 ) -> Recipient:
-    recipient = Recipient.objects.get(id=effect.request["recipient"])
+    [recipient] = _RECIPIENT.objects(id=UUID(effect.request["recipient"]))
     record_delivery(tx, effect, recipient, delivery, error, attempt=effect.attempt)
     return recipient
 

@@ -2,8 +2,9 @@
 
 import re
 from typing import Any
+from uuid import UUID
 
-from waits.ending import answerable
+from waits.ending import takes_answers
 from waits.links.kinds import LinkKind, Page
 from waits.look import look_of_wait
 from waits.models import Link, Recipient
@@ -11,6 +12,8 @@ from waits.nodes.wait_data import QuestionData
 from waits.recipients.people_wait import revoked_among
 from waits.recipients.readable_names import readable_name
 from waits.stored_data import read_data
+from workflows.db import clock
+from workflows.db.statements import Param, Statement
 from workflows.models.catalog import name_for_recipients
 from workflows.translation import localized
 from workflows.workspaces.look import Look
@@ -18,12 +21,16 @@ from workflows.workspaces.models import Mode
 
 # Control characters, and those that would make text read in another order than it has.
 _DECEPTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_AWAITED = Statement(
+    Recipient.objects.filter(
+        takes_answers(Param("now"), "wait__"), id=Param("id"), may_answer=True
+    ).select_related("wait__job", "wait__workspace")
+)
 
 
-def awaited(**which: Any) -> Recipient | None:
-    """Find the recipient who matches `which`, if their answer would be taken now."""
-    recipients = Recipient.objects.filter(may_answer=True, wait__in=answerable(), **which)
-    return recipients.select_related("wait__job", "wait__workspace").first()
+def awaited(id: UUID) -> Recipient | None:
+    """Find a recipient, if their answer would be taken now."""
+    return next(iter(_AWAITED.objects(id=id, now=clock.now())), None)
 
 
 def question_for(recipient: Recipient) -> dict[str, Any]:
@@ -53,7 +60,7 @@ class RecipientLink(LinkKind[Recipient]):
     template: str
 
     def find(self, link: Link) -> Recipient | None:
-        recipient = awaited(id=link.target)
+        recipient = awaited(link.target)
         return None if recipient and revoked_among([recipient]) else recipient
 
     def look(self, link: Link, target: Recipient) -> Look:

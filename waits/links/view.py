@@ -20,6 +20,8 @@ from waits.web.pages import PRIVATE_HEADERS, render_page
 from workflows.api.base import OpenView
 from workflows.api.body_parsing import parse_body
 from workflows.api.request_bodies import read_body
+from workflows.db.sql import reconnecting
+from workflows.db.statements import Param, Statement
 from workflows.definition.values import MAX_PAYLOAD_BYTES, Json, checked_json
 from workflows.errors import ForbiddenError, NotFoundError
 from workflows.files.downloads import download
@@ -33,6 +35,11 @@ _CORRECTABLE = (
     HTTPStatus.BAD_REQUEST,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     HTTPStatus.TOO_MANY_REQUESTS,
+)
+_LINK = Statement(
+    Link.objects.filter(digest=Param("digest"))
+    .select_related("workspace")
+    .annotate(mode=F("job__mode"))
 )
 
 
@@ -51,8 +58,7 @@ class LinkView(OpenView):
         self.look = Look.plain(self.http_request)
         super().initial(request, *args, **kwargs)
         digest = digest_of(kwargs["token"].rstrip("/"))
-        links = Link.objects.select_related("workspace").annotate(mode=F("job__mode"))
-        link = links.filter(digest=digest).first()
+        link: Any = next(iter(reconnecting(lambda: _LINK.objects(digest=digest))), None)
         self.target = link and link_kind(link.kind).find(link)
         if link is None or self.target is None:
             raise NotFoundError("link_not_found", "This link is no longer good.")

@@ -14,7 +14,7 @@ from workflows.definition.requester import Requester
 from workflows.errors import InvalidError
 from workflows.workspaces.accounts import accounts_with, has_host_users
 from workflows.workspaces.models import Member
-from workflows.workspaces.recipients import require_mailable_addresses
+from workflows.workspaces.recipients import members_among, require_mailable_addresses
 
 _MAX_USERS_READ = 4 * groups.MAX_GROUP_SIZE
 
@@ -42,6 +42,8 @@ class StoredPeople:
 
     def _vouched(self, identities: Sequence[Requester]) -> list[Person]:
         """Make people of identities. Only a membership vouches for a user's address."""
+        if not identities:
+            return []
         users = {each.user for each in identities if each.user}
         members = Member.objects.filter(workspace_id=self.job.workspace_id, user_id__in=users)
         vouched = {(email, str(user)) for email, user in members.values_list("email", "user_id")}
@@ -113,8 +115,8 @@ def with_members_users(workspace_id: int, people: Iterable[Person]) -> list[Pers
     """Give each person who is known by a member's address that member's user."""
     people = list(people)
     addresses = {person.address for person in people if person.address and not person.user}
-    members = Member.objects.filter(workspace_id=workspace_id, email__in=addresses)
-    users = {email: str(user) for email, user in members.values_list("email", "user_id") if user}
+    members = members_among(workspace_id, addresses)
+    users = {email: str(user) for email, user in members.items() if user}
     return [replace(person, user=person.user or users.get(person.address, "")) for person in people]
 
 

@@ -1,6 +1,6 @@
 """A host project's users and groups. They count only in its workspace `default`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -28,6 +28,16 @@ def users_with_keys(keys: Iterable[str]) -> QuerySet[Any]:
             field.run_validators(value)
             valid.append(value)
     return all_users().filter(pk__in=valid)
+
+
+def active_keys(keys: Collection[str]) -> set[str]:
+    """Return those of these primary keys whose users exist and are active."""
+    return {str(user.pk) for user in users_with_keys(keys) if user.is_active} if keys else set()
+
+
+def has_active_column() -> bool:
+    """Say whether `is_active` is stored. A host's user model may work it out instead."""
+    return any(field.name == "is_active" for field in get_user_model()._meta.concrete_fields)
 
 
 def django_groups() -> QuerySet[Any] | None:

@@ -9,12 +9,14 @@ from operator import or_
 from uuid import UUID
 
 from django.db.models import Q
+from django.db.models.lookups import Exact
 
 from waits.kinds import WaitKind, wait_kind
 from waits.models import CommWaitPool, Recipient
-from waits.models.links import addressed_to
+from waits.models.links import MailboxOf
 from waits.recipients.person import Person
 from waits.recipients.revocations import Revocation, find_delegates, find_revocations
+from workflows.db.statements import Param, Statement
 from workflows.definition.outcomes import Call, RetryPolicy
 from workflows.definition.values import Json, format_time
 from workflows.engine import JobTransaction
@@ -27,6 +29,18 @@ MAX_NAMED = 20
 REASSIGNMENT_MAIL = "reassignment_mail"
 # With a pause that doubles from 2 seconds, they span 9 hours.
 NOTICE_RETRY = RetryPolicy(attempts=15)
+
+_WAYS = {
+    "mailbox": Q(Exact(MailboxOf("address"), Param("mailbox"))),
+    "account": Q(account=Param("account")),
+    "user": Q(user=Param("user")),
+}
+_ALIKE = Statement(
+    Recipient.objects.filter(reduce(or_, _WAYS.values()), wait_id=Param("wait")).order_by(
+        "asked_at", "id"
+    )
+)
+_UNANSWERED = Statement(Recipient.objects.filter(id=Param("id"), may_answer=True))
 
 
 class Occasion(StrEnum):
@@ -149,13 +163,11 @@ def recipients_of(tx: JobTransaction, wait: CommWaitPool) -> list[Recipient]:
 def recipients_like(tx: JobTransaction, wait: CommWaitPool, person: Person) -> list[Recipient]:
     """List the rows that may be this person's, without reading all of a large group."""
     tx.flush()
-    ways = {
-        "mailbox": addressed_to(person.address),
-        "account": Q(account=person.account),
-        "user": Q(user=person.user),
-    }
-    theirs = reduce(or_, (ways[kind] for kind, _ in person.identifiers()), Q(pk__in=[]))
-    return list(wait.recipients.filter(theirs).order_by("asked_at", "id"))
+    # What isn't known of them is null, which equals nothing.
+    recipients = _ALIKE.objects(wait=wait.id, **dict.fromkeys(_WAYS) | dict(person.identifiers()))
+    for recipient in recipients:
+        recipient.wait = wait
+    return recipients
 
 
 def load_recipients(waits: Sequence[CommWaitPool]) -> list[Recipient]:
@@ -177,7 +189,7 @@ def revoked_among(recipients: Iterable[Recipient]) -> dict[Recipient, Revocation
     """Returns those of `recipients` who have lost the right to answer, each with the reason."""
     recipients = list(recipients)
     delegates = [recipient for recipient in recipients if recipient.delegator_id]
-    delegators = Recipient.objects.in_bulk({delegate.seat for delegate in delegates})
+    delegators = Recipient.objects.in_bulk({each.seat for each in delegates}) if delegates else {}
     for delegate in delegates:
         delegators[delegate.seat].wait = delegate.wait
     groups = defaultdict(list)
@@ -252,6 +264,5 @@ def awaited_recipient(person: Person, recipients: Iterable[Recipient]) -> Recipi
 def mark_answered(tx: JobTransaction, recipient: Recipient) -> None:
     """Record that a recipient has answered, which ends their links. Every answer passes here."""
     require_not_revoked(recipient, MayNotAnswerError, "revoked")
-    unanswered = Recipient.objects.filter(id=recipient.id, may_answer=True)
-    if not unanswered.update(may_answer=False, answered_at=tx.now):
+    if not _UNANSWERED.update({"may_answer": False, "answered_at": tx.now}, id=recipient.id):
         raise MayNotAnswerError("not_asked", f"No answer is awaited from {recipient}.")

@@ -9,15 +9,16 @@ from enum import StrEnum
 from hashlib import sha256
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import BooleanField, Q, QuerySet, Value
 from django.db.models.signals import post_delete
 from django.dispatch import receiver
 
 from waits.models import Delegation, FormerMember
 from waits.recipients.groups import find_leavers
-from waits.recipients.host_users import users_with_keys
+from waits.recipients.host_users import active_keys, has_active_column
 from waits.recipients.person import Person, mailbox_of
 from workflows.db import clock
+from workflows.db.statements import InIds, Param, Statement
 from workflows.workspaces.models import Member, Workspace
 from workflows.workspaces.recipients import at_verified_domains
 
@@ -42,6 +43,29 @@ _EXPLANATIONS = {
     Revocation.LEFT_GROUP: "{} has left the group that was asked.",
     Revocation.NO_LONGER_DELEGATE: "{} is no longer a delegate here.",
 }
+_MEMBERS = Statement(
+    Member.objects.filter(
+        Q(InIds("email", "mailboxes")) | Q(email__contains="+"), workspace_id=Param("workspace")
+    ).values_list(
+        "email",
+        "user_id",
+        "user__is_active" if has_active_column() else Value(None, BooleanField()),
+    )
+)
+_FORMER_MEMBERS = Statement(
+    FormerMember.objects.filter(
+        InIds("digest", "digests"), workspace_id=Param("workspace")
+    ).values_list("digest")
+)
+_DELEGATIONS = Statement(
+    Delegation.objects.filter(
+        InIds("delegator", "names"),
+        workspace_id=Param("workspace"),
+        mode=Param("mode"),
+        starts__lte=Param("now"),
+        ends__gt=Param("now"),
+    )
+)
 
 
 def find_revocations(
@@ -54,8 +78,7 @@ def find_revocations(
     """
     revoked = dict.fromkeys(find_leavers(workspace_id, people), Revocation.LEFT_GROUP)
     host_users = [person for person in people if person.is_host_user]
-    users = users_with_keys({person.user for person in host_users})
-    active = {str(user.pk) for user in users if user.is_active}
+    active = active_keys({person.user for person in host_users})
     revoked |= {p: Revocation.DEACTIVATED for p in host_users if p.user not in active}
     others = [person for person in people if not person.is_host_user]
     found = _revoked_addresses(workspace_id, (p.address for p in others), by_mail=by_mail)
@@ -66,9 +89,10 @@ def find_delegates(
     workspace_id: int, mode: str, people: Collection[Person]
 ) -> dict[Person, Person]:
     """Maps each of `people` who has a delegation in force to their delegate."""
-    now, names = clock.now(), {name for person in people for name in delegator_names(person)}
-    delegations = Delegation.objects.filter(
-        workspace_id=workspace_id, mode=mode, delegator__in=names, starts__lte=now, ends__gt=now
+    if not (names := {name for person in people for name in delegator_names(person)}):
+        return {}
+    delegations = _DELEGATIONS.objects(
+        names=names, workspace=workspace_id, mode=str(mode), now=clock.now()
     )
     delegates = {delegation.delegator: delegation.to for delegation in delegations}
     return {
@@ -101,9 +125,8 @@ def _revoked_addresses(
     others = [address for address in mailboxes if address not in members and address not in revoked]
     if not others:
         return revoked
-    former = FormerMember.objects.filter(workspace_id=workspace_id, digest__in=map(_digest, others))
-    removed = set(former.values_list("digest", flat=True))
-    removed -= set(map(_digest, members))
+    former = _FORMER_MEMBERS.values(workspace=workspace_id, digests=set(map(_digest, others)))
+    removed = {digest for (digest,) in former} - set(map(_digest, members))
     allowed = at_verified_domains(workspace_id, others) if by_mail else set(others)
     for address in others:
         if _digest(address) in removed:
@@ -115,13 +138,10 @@ def _revoked_addresses(
 
 def _members_by_address(workspace_id: int, mailboxes: Collection[str]) -> dict[str, bool]:
     """Maps the address of each member who may have one of these mailboxes to "is active"."""
-    members = Member.objects.filter(
-        Q(email__in=set(mailboxes)) | Q(email__contains="+"), workspace_id=workspace_id
-    )
-    return {
-        member.email: member.user is None or member.user.is_active
-        for member in members.select_related("user")
-    }
+    members = _MEMBERS.values(workspace=workspace_id, mailboxes=set(mailboxes))
+    unknown = {str(user) for _, user, active in members if user is not None and active is None}
+    found = active_keys(unknown)
+    return {email: user is None or active or str(user) in found for email, user, active in members}
 
 
 def _digest(address: str) -> str:

@@ -21,7 +21,7 @@ from typing import Any
 from django.contrib import messages
 from django.contrib.auth import REDIRECT_FIELD_NAME
 from django.core.exceptions import SuspiciousOperation
-from django.db import DatabaseError, IntegrityError, transaction
+from django.db import DatabaseError, IntegrityError
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.template.response import SimpleTemplateResponse
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -30,7 +30,10 @@ from django.views.decorators.debug import sensitive_variables
 from waits.models.forms import KEEP_RESPONSE, FormSubmission
 from waits.web.pages import look_of_request, render_page
 from workflows.db import clock
+from workflows.db.bulk import update_rows, writing
 from workflows.db.encryption import seal, unseal
+from workflows.db.sql import reconnecting
+from workflows.db.statements import Param, Statement
 from workflows.definition.values import MAX_PAYLOAD_BYTES
 from workflows.workspaces.look import Look
 
@@ -42,6 +45,7 @@ _TOKEN = re.compile("[0-9a-f]{64}")
 # Templates escape all data, so only their own markup can match.
 _POST_FORM = re.compile(rb"""<form\b[^>]*\smethod=["']?post\b[^>]*>""", re.IGNORECASE)
 _REPEAT_NOTICE = "You had already sent this form, so it did not act again."
+_SUBMISSION = Statement(FormSubmission.objects.filter(id=Param("id")))
 
 View = Callable[..., HttpResponse]
 
@@ -138,12 +142,14 @@ class _Submission:
         """
         deadline = time.monotonic() + MAX_WAIT.total_seconds()
         while True:
-            earlier = self._row.first()
+            earlier = next(iter(reconnecting(lambda: _SUBMISSION.objects(id=self._id))), None)
             if earlier is None:
-                with suppress(IntegrityError), transaction.atomic():
-                    FormSubmission.objects.create(
-                        id=self._id, fields_digest=self._fields_digest, created_at=clock.now()
-                    )
+                row = FormSubmission(
+                    id=self._id, fields_digest=self._fields_digest, created_at=clock.now()
+                )
+                with suppress(IntegrityError):
+                    with writing(atomic=True) as writer:
+                        writer.insert([row])
                     return None
             elif earlier.finished or time.monotonic() > deadline:
                 return earlier
@@ -163,7 +169,8 @@ class _Submission:
             if _is_error_response(response):
                 self._row.delete()
             else:
-                self._row.update(finished=True, encrypted_response=self._encrypt(response))
+                stored = {"finished": True, "encrypted_response": self._encrypt(response)}
+                update_rows(FormSubmission, [{"id": self._id, **stored}])
         return response
 
     def replay(self, earlier: FormSubmission) -> HttpResponse | None:

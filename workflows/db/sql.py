@@ -106,7 +106,7 @@ def id_list(ids: Collection[UUID | int | str], database: Database) -> str:
 @lru_cache(maxsize=256)
 def for_one_id(sql: str) -> str:
     """Rewrites `= ANY` for one id. PostgreSQL expects ten, and would never reuse the plan."""
-    return re.sub(r"= ANY(\(%s::\w+\[\]\))", r"= \1[1]", sql)
+    return re.sub(r"= ANY(\(%s::[\w()]+\[\]\))", r"= \1[1]", sql)
 
 
 def conversions(columns: Sequence[Any]) -> list[Conversion]:

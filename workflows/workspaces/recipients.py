@@ -1,13 +1,31 @@
 """Who may be sent a link from EzFlow's own sender."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
+from workflows.db.statements import InIds, Param, Statement
 from workflows.errors import InvalidError
 from workflows.workspaces.domains import clean_domain
 from workflows.workspaces.members import clean_address
 from workflows.workspaces.models import Domain, Member
 
 _MAX_NAMED = 20
+
+_MEMBERS = Statement(
+    Member.objects.filter(InIds("email", "addresses"), workspace_id=Param("workspace")).values_list(
+        "email", "user_id"
+    )
+)
+_VERIFIED_DOMAINS = Statement(
+    Domain.objects.filter(workspace_id=Param("workspace"), verified_at__isnull=False).values_list(
+        "name"
+    )
+)
+
+
+def members_among(workspace_id: int, addresses: Collection[str]) -> dict[str, Any]:
+    """Map each of these addresses that is a member's to their user's primary key, or to None."""
+    return dict(_MEMBERS.values(workspace=workspace_id, addresses=addresses)) if addresses else {}
 
 
 def why_not_mailable(workspace_id: int, address: str) -> str | None:
@@ -34,8 +52,7 @@ def why_not_mailable(workspace_id: int, address: str) -> str | None:
 
 def require_mailable_addresses(workspace_id: int, addresses: Collection[str]) -> None:
     """Refuse unless all of these clean addresses may be mailed. It names the first few."""
-    members = Member.objects.filter(workspace_id=workspace_id, email__in=addresses)
-    others = set(addresses) - set(members.values_list("email", flat=True))
+    others = set(addresses).difference(members_among(workspace_id, addresses))
     if others and (others := others - at_verified_domains(workspace_id, others)):
         named = [address for address in addresses if address in others][:_MAX_NAMED]
         causes = (why_not_mailable(workspace_id, address) for address in named)
@@ -44,8 +61,7 @@ def require_mailable_addresses(workspace_id: int, addresses: Collection[str]) ->
 
 def at_verified_domains(workspace_id: int, addresses: Iterable[str]) -> set[str]:
     """Return those of `addresses` that are at or beneath a verified domain."""
-    domains = Domain.objects.filter(workspace_id=workspace_id, verified_at__isnull=False)
-    verified = set(domains.values_list("name", flat=True))
+    verified = {name for (name,) in _VERIFIED_DOMAINS.values(workspace=workspace_id)}
     return {
         address
         for address in addresses
