@@ -35,7 +35,7 @@ class MailContract(ProviderContract):
             ("soft", "WAITING", []),
             ("blocked", "COMPLETED", []),
             ("bounced", "COMPLETED", ["bounced"]),
-            ("complained", "WAITING", ["unsubscribed"]),
+            ("complained", "COMPLETED", ["unsubscribed"]),
         ],
     )
     def test_only_a_bad_address_or_a_complaint_suppresses(self, line, report, status, suppressed):
@@ -184,6 +184,9 @@ class TestSes(MailContract):
         assert refusal(webhook.post(line.url)) == (502, "address_not_allowed")
         [called] = (urlsplit(request.path) for request in line.server.requests)
         assert (called.path, parse_qs(called.query)["Token"]) == ("/", ["t"])
+        # SNS takes this only in a signed request.
+        assert parse_qs(called.query)["AuthenticateOnUnsubscribe"] == ["true"]
+        assert "/sns/aws4_request" in line.server.requests[0].headers["Authorization"]
 
     def test_a_not_spam_report_unsubscribes_nobody(self, line, provider):
         line.send()

@@ -53,8 +53,8 @@ def test_its_page_undoes_it_and_leaves_a_bounce(post, world):
     post.send()
     page = Link(urls(post.last, "u")[0])
     assert 'name="undo" value="1"' in unsubscribe(post).text
-    for _ in range(2):
-        assert "You are subscribed again" in page.post("undo=1", FORM).text
+    for body in ("other=field&undo=1", "undo=1"):
+        assert "You are subscribed again" in page.post(body, FORM).text
     assert post.send().status == "COMPLETED"
 
     page.post("List-Unsubscribe=One-Click", FORM)

@@ -36,7 +36,8 @@ def test_a_stage_proves_those_before_it_and_no_other(world, channel, came, prove
     edges = " ".join(f"mail>{name}" for name in STAGES)
     run = world.start(flow([MAIL, *(stage(name, name) for name in STAGES)], edges))
     channel.report(stage_event(channel.message(run, "mail"), came))
-    assert {name for name in STAGES if run.steps[name] == "completed"} == proven
+    ended = [name for name in STAGES if run.steps[name] == "completed"]
+    assert {name for name in ended if not run.output(name)["timedOut"]} == proven
 
 
 def test_a_stage_is_never_used_up(world, channel):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from importlib.util import find_spec
 from typing import Annotated, Any
+from urllib.parse import quote, urlencode
 
 from anymail.inbound import AnymailInboundMessage
 from anymail.signals import AnymailTrackingEvent, EventType
@@ -54,6 +55,18 @@ class SesConnection(ProviderConnection):
     def backend(self) -> Any:
         return ses_backend(_Client(self), configuration_set_name=self.configuration_set)
 
+    def call_aws(self, service: str, method: str, url: str, json_body: bytes = b"") -> Response:
+        """Makes a request that is signed with the connection's access key."""
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+        from botocore.credentials import Credentials
+
+        headers = {"Content-Type": "application/json"} if json_body else {}
+        request = AWSRequest(method, url, headers, json_body)
+        keys = self.access_key_id.get_secret_value(), self.secret_access_key.get_secret_value()
+        SigV4Auth(Credentials(*keys), service, self.region).add_auth(request)
+        return self.session().request(method, url, data=json_body, headers=dict(request.headers))
+
     def is_throttling(self, response: Response) -> bool:
         said = f"{response.headers.get('x-amzn-ErrorType', '')} {response.text}"
         return response.status_code == HTTPStatus.BAD_REQUEST and bool(_THROTTLING.search(said))
@@ -74,12 +87,15 @@ class SesConnection(ProviderConnection):
     def _confirm_subscription(self, topic: str, token: str) -> None:
         """Confirms an SNS subscription in the connection's region, never at its `SubscribeURL`."""
         query = {"Action": "ConfirmSubscription", "TopicArn": topic, "Token": token}
+        # Otherwise anyone who sees a notification can unsubscribe by the URL that it carries.
+        query["AuthenticateOnUnsubscribe"] = "true"
+        base = self.sns_url or f"https://sns.{self.region}.amazonaws.com"
+        url = f"{base.rstrip('/')}/?{urlencode(query, quote_via=quote)}"
         try:
-            self.session().get(
-                self.sns_url or f"https://sns.{self.region}.amazonaws.com", params=query
-            )
+            self.call_aws("sns", "GET", url)
         except EffectError as error:
-            message = f"The subscription could not be confirmed. {error.message}"
+            advice = "The access key needs the permission sns:ConfirmSubscription."
+            message = f"The subscription could not be confirmed. {error.message} {advice}"
             raise HttpError(HTTPStatus.BAD_GATEWAY, error.code, message) from None
 
     def classify_failure(self, event: AnymailTrackingEvent) -> tuple[bool, bool]:
@@ -129,15 +145,8 @@ class _Client:
     connection: SesConnection
 
     def send_email(self, **parameters: Any) -> Any:
-        from botocore.auth import SigV4Auth
-        from botocore.awsrequest import AWSRequest
-        from botocore.credentials import Credentials
-
         ses = self.connection
         base = ses.api_url or f"https://email.{ses.region}.amazonaws.com"
         url = f"{base.rstrip('/')}/v2/email/outbound-emails"
         body = json.dumps(parameters, default=lambda blob: base64.b64encode(blob).decode()).encode()
-        request = AWSRequest("POST", url, {"Content-Type": "application/json"}, body)
-        keys = ses.access_key_id.get_secret_value(), ses.secret_access_key.get_secret_value()
-        SigV4Auth(Credentials(*keys), "ses", ses.region).add_auth(request)
-        return ses.session().post(url, body, headers=dict(request.headers)).json()
+        return ses.call_aws("ses", "POST", url, body).json()

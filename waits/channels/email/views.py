@@ -22,8 +22,9 @@ from workflows.workspaces.look import Look
 from workflows.workspaces.models import Mode, Workspace
 
 _CLEAR_GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAAAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")
-# What the form of the Undo button posts.
+# The field that the Undo button's form posts, among others that every form gets.
 _UNDO = b"undo=1"
+_MAX_FORM_BYTES = 4096
 
 
 def _message(id: str) -> Message | None:
@@ -104,7 +105,7 @@ class UnsubscribeView(_TicketView):
         if not Workspace.objects.filter(id=workspace_id).exists():
             raise NotFoundError("link_not_found", "The workspace is gone.")
         # Any other body unsubscribes, whatever a mail program sends with its one click.
-        if self.http_request.read(len(_UNDO) + 1) == _UNDO:
+        if _UNDO in self.http_request.read(_MAX_FORM_BYTES).split(b"&"):
             resubscribe(workspace_id, mode, address)
             return self._page(ticket, undone=True)
         with transaction.atomic():
