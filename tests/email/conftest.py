@@ -4,6 +4,7 @@ from email.headerregistry import HeaderRegistry
 
 import pytest
 from django.test import Client
+from django.utils.encoding import force_bytes
 
 from tests.channels.contract import Webhook
 from tests.email.incoming import KIM
@@ -11,6 +12,7 @@ from tests.email.providers import BROWSER, PASSWORD, basic
 from tests.events.flows import flow, wait
 
 MAIL = {"id": "mail", "type": "SEND_EMAIL", "connection": "mail", "to": KIM, "subject": "Hello"}
+ASKED = "Shall we ship order 7 to you this week?"
 BUTTONS = [{"label": "Yes", "action": "yes"}, {"label": "No", "action": "no"}]
 
 
@@ -64,6 +66,27 @@ class Post:
 @pytest.fixture
 def post(world, smtp_server, allow_loopback):
     return Post(world, smtp_server)
+
+
+@pytest.fixture
+def reply(post):
+    """Gives the label that a reply chose, and the text that was kept."""
+    nodes = [
+        MAIL | {"text": ASKED, "buttons": BUTTONS},
+        {"id": "ask", "type": "DECISION", "timeout": "P1D"},
+        "ship",
+        "read",
+    ]
+    workflow = post.world.save(flow(nodes, "mail>ask ask>ship:yes ask>read:default"))
+
+    def send(body):
+        run = post.world.start(workflow)
+        type, text = ("text/plain", body(post.last)) if callable(body) else body
+        head = f"From: Kim Lee <{KIM}>\nTo: {post.last.message['Reply-To']}\nContent-Type: {type}"
+        post.hand_in(f"{head}\n\n".encode() + force_bytes(text))
+        return run.output("ask")["action"], run.output("ask")["payload"]["text"]
+
+    return send
 
 
 @pytest.fixture

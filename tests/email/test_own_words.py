@@ -1,12 +1,8 @@
 """A person's own words are never dropped from a reply, and with a condition it chooses nothing."""
+# ruff: noqa: RUF001
 
-import pytest
+from tests.email.conftest import ASKED
 
-from tests.email.conftest import BUTTONS, MAIL
-from tests.email.incoming import KIM
-from tests.events.flows import flow
-
-ASKED = "Shall we ship order 7 to you this week?"
 WROTE = "On Mon, 4 Jan 2027 at 09:00, Shop <shop@example.com> wrote:"
 HEADERS = "From: Shop <shop@example.com>\nSent: Monday\nTo: Kim\nSubject: Hello"
 PLAIN, HTML, PICTURE = "text/plain", "text/html", ("image/png", "png")
@@ -17,27 +13,6 @@ QUOTE = f"<div>{WROTE.replace('<', '&lt;')}</div><blockquote><p>{ASKED}</p></blo
 def parts(subtype, *each):
     body = "".join(f"--{subtype}\nContent-Type: {type}\n\n{text}\n" for type, text in each)
     return f"multipart/{subtype}; boundary={subtype}", f"{body}--{subtype}--\n"
-
-
-@pytest.fixture
-def reply(post):
-    """Gives the label that a reply chose, and the text that was kept."""
-    nodes = [
-        MAIL | {"text": ASKED, "buttons": BUTTONS},
-        {"id": "ask", "type": "DECISION", "timeout": "P1D"},
-        "ship",
-        "read",
-    ]
-    workflow = post.world.save(flow(nodes, "mail>ask ask>ship:yes ask>read:default"))
-
-    def send(body):
-        run = post.world.start(workflow)
-        type, text = (PLAIN, body(post.last)) if callable(body) else body
-        head = f"From: Kim Lee <{KIM}>\nTo: {post.last.message['Reply-To']}\nContent-Type: {type}"
-        post.hand_in(f"{head}\n\n{text}".encode())
-        return run.output("ask")["action"], run.output("ask")["payload"]["text"]
-
-    return send
 
 
 def test_a_condition_is_kept_wherever_it_stands(reply):
@@ -58,6 +33,8 @@ def test_a_condition_is_kept_wherever_it_stands(reply):
         "Yes\n-- \nKim\nPS: up to 1500",
         "Yes\n\nKim\nMax 1500 EUR",
         "Yes\nSent from warehouse 1500",
+        f"Yes\n\nOn 4 Jan 2027 at 09:00 I told shop@example.com to ask for 1500:\n> {ASKED}",
+        f"Yes\n\n5 March 2027 and 1500 at most, write to shop@example.com:\n> {ASKED}",
     ]
     bodies = [
         *((PLAIN, text) for text in plain),
@@ -89,3 +66,29 @@ def test_history_is_still_left_out(reply):
     ]
     for body in bodies:
         assert reply(body) == ("yes", "Yes"), body
+
+
+def test_words_that_look_like_a_signature_or_a_footer_choose_nothing(reply):
+    for below in (
+        "Kim\nDeliver Friday",
+        "--\nChanged My Mind",
+        "Kim\nHead of Buying\nUse Other Address",
+        "Kim\nAbgelehnt",
+        "Kim\n不同意，请联系公司",
+        "Kim\n👎",
+        "Get the new iPhone 15 Pro",
+        "Sent from my iPhone\nNo",
+    ):
+        assert reply((PLAIN, f"Yes\n\n{below}")) == ("default", f"Yes\n\n{below}")
+
+
+def test_text_that_is_undecodable_cut_or_forwarded_chooses_nothing(reply):
+    for body in (
+        (PLAIN, b"Yes\n\xb2\xbb\xd0\xd0"),
+        (f"{PLAIN}\nContent-Transfer-Encoding: x-unknown", "Yes"),
+        (f"{PLAIN}\nContent-Transfer-Encoding: base64", "WW*Vz"),
+        ("multipart/mixed", "Yes"),
+        (PLAIN, "Yes" + " " * 600_000 + "but only half"),
+        (f"{PLAIN}\nSubject: Fwd: Hello", f"Yes\n\n{HEADERS}\n\n{ASKED}"),
+    ):
+        assert reply(body)[0] == "default", body

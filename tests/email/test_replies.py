@@ -5,8 +5,10 @@ import json
 import pytest
 
 from tests.channels.contract import Webhook
+from tests.email.conftest import MAIL
 from tests.email.incoming import KIM, answer, delivery_report
 from tests.email.providers import basic
+from tests.events.flows import flow
 from tests.support.api import refusal
 from tests.support.mail import links_in
 
@@ -77,6 +79,8 @@ def test_a_reply_of_nothing_but_the_quote_chooses_nothing(post):
         {"Precedence": "auto_reply"},
         {"X_Autoreply": "yes"},
         {"From": "MAILER-DAEMON@example.org"},
+        {"X_Apple_Action": "VACATION"},
+        {"Subject": "Automatische Antwort: Hello"},
     ],
 )
 def test_an_out_of_office_note_is_no_reply_and_auto_submitted_no_is_a_person(post, headers):
@@ -85,6 +89,35 @@ def test_an_out_of_office_note_is_no_reply_and_auto_submitted_no_is_a_person(pos
     assert (run.history("event"), len(run.history("auto_reply_ignored"))) == ([], 1)
     reply_to(post, "I am back", Auto_Submitted="no", X_Auto_Response_Suppress="All")
     assert run.output("w")["payload"] == {"text": "I am back", "from": KIM, "subject": "Re: Hello"}
+
+
+def test_an_emoji_reaction_is_no_reply(post):
+    run = post.send("replied")
+    gmail = answer("👍", to=post.last.message["Reply-To"])
+    gmail.add_alternative('{"emoji": "👍", "version": 1}', subtype="vnd.google.email-reaction+json")
+    post.hand_in(gmail)
+    reply_to(post, "[like]  Kim Lee reacted to your message:\n________________\nFrom: Shop")
+    assert (run.history("event"), len(run.history("auto_reply_ignored"))) == ([], 2)
+
+
+def test_the_words_on_a_button_choose_its_action_unless_they_could_mean_another(post, world):
+    labels = {"Yes, I'm in!": "join", "Leave": "stay", "Go": "leave", "Later": "a", "later": "b"}
+    buttons = [{"label": label, "action": action} for label, action in labels.items()]
+    decision = {"id": "ask", "type": "DECISION", "timeout": "P1D"}
+    edges = " ".join(f"ask>end:{label}" for label in (*labels.values(), "default"))
+    nodes = [MAIL | {"text": "Hi", "buttons": buttons}, decision, "end"]
+    workflow = world.save(flow(nodes, f"mail>ask {edges}"))
+    for text, action in {
+        "yes, I\u2019m in\n\nSent from my iPhone": "join",
+        "\u200eJoin.": "join",
+        "Go": "leave",
+        "Yes, I'm in, but not yet": "default",
+        "Leave": "default",
+        "Later": "default",
+    }.items():
+        run = world.start(workflow)
+        reply_to(post, text)
+        assert run.output("ask")["action"] == action, text
 
 
 @pytest.mark.parametrize("header", ["In_Reply_To", "References"])

@@ -9,11 +9,11 @@ from uuid import UUID
 from waits.events import message_stages
 from waits.events.listeners import new_listener
 from waits.events.receipts import Verdict
-from waits.events.replies import button_actions, label_named
+from waits.events.replies import label_named, open_buttons
 from waits.events.session_targets import candidate_nodes, has_action
 from waits.events.topics import keyed_topic
 from waits.models import CommWaitPool, Event, Listener
-from waits.nodes.messages import PROGRESS, nodes_upstream
+from waits.nodes.messages import PROGRESS, SentButton, nodes_upstream
 from waits.nodes.sessions import NEXT, Decision, SessionWait, labels_of
 from waits.nodes.wait_data import EventData, ListeningData, SessionData, TimerData
 from waits.recipients.person import mailbox_of
@@ -163,7 +163,8 @@ class _SessionMatcher(Matcher):
         """Find the label that the event chooses among the node's edges."""
         action, actions = event.content["action"], self.data["actions"]
         if action is None and (text := message_stages.reply_text(event)) is not None:
-            return label_named(text, self._offered(event).intersection(actions))
+            labels = self._offered(event).intersection(actions)
+            action = label_named(text, labels, self._buttons_of(event))
         return action if action in actions else None
 
     def _judge_recipient(self, event: Event) -> Verdict:
@@ -185,16 +186,19 @@ class _SessionMatcher(Matcher):
 
     def _offered(self, event: Event) -> set[str]:
         """Collect the actions that the recipient of the event's message may choose."""
+        return {*(self.replies or ()), *(button.action for button in self._buttons_of(event))}
+
+    def _buttons_of(self, event: Event) -> list[SentButton]:
         ids = [event.correlation_id] if event.correlation_id else self._buttons
-        return set(self.replies or ()).union(*(self._buttons.get(id, ()) for id in ids))
+        return [button for id in ids for button in self._buttons.get(id, ())]
 
     @cached_property
     def replies(self) -> list[str] | None:
         return cast(SessionWait, self.wait.job.definition.node(self.wait.node_id)).replies
 
     @cached_property
-    def _buttons(self) -> dict[str, set[str]]:
-        return button_actions(self.wait, self.data["messages"])
+    def _buttons(self) -> dict[str, list[SentButton]]:
+        return open_buttons(self.wait, self.data["messages"])
 
     def lacks_node(self, event: Event) -> bool:
         """Say whether it is a session event that leaves open which node it is for."""

@@ -18,6 +18,8 @@ from workflows.workspaces.budget import Spender
 
 # At six bytes each once escaped, these still fit in a payload.
 _MAX_REPLY_LENGTH = 10_000
+# Stands where text was left out, so that what remains can't pass for the whole answer.
+CUT = "[…]"
 _MAX_REASON_LENGTH = 500
 
 
@@ -115,7 +117,9 @@ def reply_event(
     message: Message, text: str, *, id: str | None = None, payload: dict[str, Json] | None = None
 ) -> NewEvent:
     """Make the event for a reply. `text` is what the person wrote, without quoted history."""
-    return _event(message, "replied", id, (payload or {}) | {"text": text[:_MAX_REPLY_LENGTH]})
+    if len(text) > _MAX_REPLY_LENGTH:
+        text = text[: _MAX_REPLY_LENGTH - len(CUT)] + CUT
+    return _event(message, "replied", id, (payload or {}) | {"text": text})
 
 
 def press_event(

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from uuid import UUID
 
 from waits.models import CommWaitPool
-from waits.nodes.messages import MessageNode, message_id, nodes_upstream
+from waits.nodes.messages import MessageNode, SentButton, message_id, nodes_upstream
 from waits.nodes.sessions import Decision
 from waits.nodes.wait_data import ListeningData
 from waits.stored_data import read_data
@@ -13,10 +13,17 @@ from workflows.models import Step
 
 # A question is no answer, and after the last two a sentence goes on. Greek asks with ";".
 _KEPT_MARKS = ("QUESTION", "INTERROBANG", "COLON")
+# Keyboards curl an apostrophe, and mail programs add marks that can't be seen.
+_AS_TYPED = str.maketrans("\u2019", "'", "\u200b\u200e\u200f\u202a\u202b\u202c\ufe0f\ufeff")
 
 
 def button_actions(wait: CommWaitPool, message_ids: Collection[str]) -> dict[str, set[str]]:
-    """Find the actions of each message's buttons, as they were sent, by the message's id.
+    found = open_buttons(wait, message_ids)
+    return {id: {button.action for button in buttons} for id, buttons in found.items()}
+
+
+def open_buttons(wait: CommWaitPool, message_ids: Collection[str]) -> dict[str, list[SentButton]]:
+    """Find each message's buttons, as they were sent, by the message's id.
 
     Buttons that have answered an earlier decision are left out: their question is settled.
     """
@@ -39,7 +46,8 @@ def button_actions(wait: CommWaitPool, message_ids: Collection[str]) -> dict[str
     rounds = _earlier_rounds(wait) if is_shared else []
     found = {}
     for node in senders:
-        actions = node.button_actions(steps[node.id].input) if node.id in steps else set()
+        buttons = node.sent_buttons(steps[node.id].input) if node.id in steps else []
+        actions = {button.action for button in buttons}
         since = [
             steps[id]
             for id in decisions
@@ -48,7 +56,7 @@ def button_actions(wait: CommWaitPool, message_ids: Collection[str]) -> dict[str
         depth = len(definition.enclosing(node.id))
         since += [step for step in rounds if step.index[:depth] == wait.index[:depth]]
         if not any(actions & set(step.labels) and not step.output["timedOut"] for step in since):
-            found[message_id(step_id(node.id))] = actions
+            found[message_id(step_id(node.id))] = buttons
     return found
 
 
@@ -78,19 +86,25 @@ def offers_press(wait: CommWaitPool, message_id: str, action: str) -> bool:
     return action in replies or action in button_actions(wait, [message_id]).get(message_id, ())
 
 
-def label_named(text: str, labels: Collection[str]) -> str | None:
-    """Find the label that is the whole text, apart from case, spacing and closing punctuation."""
-    if text.strip() in labels:
-        return text.strip()
+def label_named(text: str, labels: Collection[str], buttons: Collection[SentButton]) -> str | None:
+    """Find the label that the whole text names, by itself or by the words on its button.
+
+    Case, spacing and closing punctuation don't count. A text that could mean two names neither.
+    """
     said = _normalized(text)
-    return next((label for label in sorted(labels) if said and _normalized(label) == said), None)
+    exact = {label for label in labels if label == text.strip()}
+    named = exact or {label for label in labels if said and _normalized(label) == said}
+    named |= {action for words, action in buttons if said and _normalized(words) == said}
+    return named.pop() if len(named) == 1 else None
 
 
 def _normalized(text: str) -> str:
-    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(_AS_TYPED)
+    words = " ".join(plain.split()).lstrip("¡")
     return words.rstrip(" " + "".join(filter(_is_closing_mark, set(words))))
 
 
 def _is_closing_mark(char: str) -> bool:
-    name = unicodedata.name(char, "")
-    return unicodedata.category(char).startswith("P") and not any(k in name for k in _KEPT_MARKS)
+    name, category = unicodedata.name(char, ""), unicodedata.category(char)
+    # An opening bracket closes nothing, so the "[…]" of a text that was cut still counts.
+    return category[0] == "P" and category != "Ps" and not any(k in name for k in _KEPT_MARKS)

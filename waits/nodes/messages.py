@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from uuid import UUID
 
 from workflows.definition.error_messages import quoted
@@ -43,6 +43,11 @@ def choosable(action: str) -> str:
     return action
 
 
+class SentButton(NamedTuple):
+    words: str
+    action: str
+
+
 class MessageNode(Node):
     """Its step's output is `{"correlationId": message_id(step_id)}`."""
 
@@ -60,13 +65,16 @@ class MessageNode(Node):
         return bool(getattr(self, "buttons", None))
 
     def button_actions(self, step_input: Json) -> set[str]:
-        """Read the actions of the buttons that were sent from the step's rendered fields."""
+        return {button.action for button in self.sent_buttons(step_input)}
+
+    def sent_buttons(self, step_input: Json) -> list[SentButton]:
+        """Read the buttons that were sent from the step's rendered fields."""
         buttons = step_input.get("buttons") or []
-        return {
-            label_text(button["action"])
+        return [
+            SentButton(label_text(button.get("label", "")), label_text(button["action"]))
             for button in (buttons if isinstance(buttons, list) else [buttons])
             if isinstance(button, dict) and "action" in button
-        }
+        ]
 
 
 def nodes_upstream(definition: Definition, node_id: str) -> set[str]:

@@ -7,9 +7,9 @@ _STATUS = re.compile(r"(?<![\d.])([45])\.(\d{1,3}\.\d{1,3})(?!\.?\d)")
 # RFC 3463 and 7505: no such mailbox or domain, bad syntax, moved, and a domain that takes no mail.
 _DEAD_STATUSES = ("1.1", "1.2", "1.3", "1.6", "1.10")
 # The sender's address, a full mailbox, the mail's size, an expired queue, content and policy.
-_OTHER_STATUS = re.compile(r"1\.[78]|2\.[2-9]\d*|3\.4|4\.[5-9]\d*|[67]\.\d+")
+_OTHER_STATUS = re.compile(r"1\.[78]|2\.[2-9]\d*|3\.4|4\.[5-9]\d*|4\.31[1-9]|[67]\.\d+")
 # An address, a host or a link is no part of what the server means.
-_NAME = re.compile(r"(?<![^\s<(\[])(?:[^\s@]++@\S+|https?://\S+|(?:[\w-]++\.){2,}+[a-z]{2,})")
+_NAME = re.compile(r"(?<![^\s<(\[])(?:[^\s@]++@\S+|https?://\S+|(?:[\w-]++\.)++[a-z]{2,})")
 _MAILBOX = r"(?:user(?:name|id|\(s\))?|mailbox|recipient|addressee|account|address|alias)"
 _DOMAIN = r"(?:host|domain)(?: name)?"
 _DEAD = re.compile(
@@ -19,7 +19,9 @@ _DEAD = re.compile(
     r"(?:unknown|not found|not known|not listed|(?:could ?n.?t|could not) be found|n.t found)"
     rf"|\b{_MAILBOX}\b[^.]{{0,40}}\b(?:disabled|deactivated|discontinued|inactive|deleted)\b"
     rf"|\b(?:{_MAILBOX}|{_DOMAIN})\b[^.]{{0,50}}\b(?:does ?n.?t|does not|not|no longer) exists?\b"
-    r"|no mailbox here|user doesn.t have an? .{0,40}account|recip(?:ient)?notfound"
+    r"|no (?:mailbox|user|account) (?:here|by that name)|address no longer accepts mail"
+    r"|is not a (?:known|valid) (?:user|mailbox|recipient)"
+    r"|user doesn.t have an? .{0,40}account|recip(?:ient)?notfound"
     r"|couldn.t find any host|recipient address rejected: access denied"
     r"|(?:benutzer|empfänger) (?:ist )?unbekannt|unbekannter (?:benutzer|empfänger)"
     r"|(?:utilisateur|destinataire) (?:inconnu|invalide)|(?:usuario|destinatario) desconocido"
@@ -27,12 +29,13 @@ _DEAD = re.compile(
 # A refusal that names one of these would not be repeated for another sender, or on another day.
 _OTHER_CAUSE = re.compile(
     r"\brate\b|rate.?limit|throttl|too (?:many|much|fast|quickly|large|big)|quota|\bfull\b"
-    r"|temporar(?:y|ily)|try again later|timed? ?out|gr[ae]y.?list"
+    r"|temporar|try again(?: later|$)|timed? ?out|gr[ae]y.?list"
     r"|spam|\bblock|black.?list|deny.?list|\b(?:dnsbl|rbl|ptr|rdns|spf|dkim|dmarc|helo|ehlo)\b"
     r"|reputation|banned|policy|reverse (?:dns|hostname)|client host|your (?:ip|host|domain)"
     r"|relay(?:ing)? (?:access )?(?:denied|not)|not authori[sz]ed|authenticat|suppression list"
     r"|\bsender(?:.s)? (?:address|domain|verif|rejected|refused|unknown|denied|is)"
-    r"|(?:of|for|invalid|unknown|bad) sender|after mail from|to mail from command"
+    r"|(?:of|for|invalid|unknown|bad) sender|\bmail from(?: command|:|\W*$)|after mail from"
+    r"|\bfrom:? (?:address|header|domain|field)|return.path|(?:your|sending) (?:account|address)"
 )
 
 

@@ -7,7 +7,9 @@ from anymail.inbound import AnymailInboundMessage
 
 from waits.channels.email.inbound.headers import decoded_header, from_address, header, own_parts
 
-_MAIL_SYSTEM = re.compile(r"(mail(er)?[-_. ]?daemon|post[-_]?master)(@|$)", re.IGNORECASE)
+_MAIL_SYSTEM = re.compile(
+    r"(m(ail(er)?[-_. ]?)?daemon|post[-_]?master|mail delivery (sub)?system)(@|$)", re.IGNORECASE
+)
 # The headers by which mail programs mark an automatic answer, and how their value begins.
 _MARKS = {
     "X-Apple-Action": "vacation",
@@ -22,12 +24,12 @@ _MARKS = {
 }
 # What mail programs put before the subject. A person's reply has "Re:" there.
 _SUBJECT = re.compile(
-    r"(auto(matic|mated)?[ -]?(reply|response)|out of (the )?office( auto.?reply| reply)?"
+    r"(auto((matic|mated)?[ -]?(reply|response))?|out of (the )?office( auto.?reply| reply)?"
     r"|automatische antwort|abwesenheitsnotiz|réponse automatique|respuesta automática"
     r"|resposta automática|risposta automatica|automatisch antwoord|automatiskt? svar|autosvar"
     r"|automaattinen vastaus|odpowiedź automatyczna|automatická odpověď|automatikus válasz"
     r"|otomatik yanıt|автоматический ответ|автоответ|自动[回答]复|自動回覆|自動応答|자동 회신)"
-    r" ?[:\uff1a]",
+    r" ?([:\uff1a]|$)",
     re.IGNORECASE,
 )
 _PRECEDENCES = {"bulk", "junk", "auto_reply", "auto-reply"}
@@ -46,13 +48,13 @@ _REACTION_TEXT = re.compile(
 def is_from_mail_system(mail: AnymailInboundMessage) -> bool:
     sender = header(mail, "From")
     names = (from_address(mail), sender.partition("<")[0].strip(' "'))
-    return sender == "<>" or any(map(_MAIL_SYSTEM.match, names))
+    return sender.endswith("<>") or any(map(_MAIL_SYSTEM.match, names))
 
 
 def has_no_sender(mail: AnymailInboundMessage) -> bool:
     """Say whether its envelope sender is empty, as that of a bounce or a vacation note is."""
     path = header(mail, "Return-Path").lower()
-    return mail.envelope_sender in ("", "<>") or "<>" in path or "<mailer-daemon>" in path
+    return mail.envelope_sender in ("", "<>") or "<>" in path or "<mailer-daemon" in path
 
 
 def is_report(mail: AnymailInboundMessage) -> bool:

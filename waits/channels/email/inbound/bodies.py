@@ -10,12 +10,11 @@ import webencodings
 
 from waits.channels.email import markup
 from waits.channels.email.inbound.mime import CUT_HEADER
+from waits.events.messages import CUT
 
 _MAX_PART_LENGTH = 500_000
 _MAX_PARTS = 100
 _MAX_DEPTH = 10
-# Stands where text was left out, so that what remains can't pass for the whole answer.
-CUT = "[…]"
 # Private-use characters, which mark the ends of a <blockquote> on its way to text.
 _OPEN, _CLOSE = "\U000f0001", "\U000f0002"
 _TRANSFER_ENCODINGS = ("", "7bit", "8bit", "binary", "base64", "quoted-printable")

@@ -13,7 +13,6 @@ from waits.channels.email.inbound import automatic
 from waits.channels.email.inbound.bodies import body_text, part_text
 from waits.channels.email.inbound.headers import (
     decoded_header,
-    from_address,
     header,
     inner_parts,
     own_parts,
@@ -25,18 +24,29 @@ _MAX_NOTICE_LENGTH = 10_000
 # flufl.bounce's patterns take time that grows with the square or the cube of a line's length.
 _MAX_LINE_LENGTH = 200
 _STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
+_RETURNED_TYPES = ("message/rfc822", "text/rfc822-headers")
 _ADDRESS = re.compile(r"(?<![\w.+'-])[\w.+'-]++@[\w-]+(?:\.[\w-]+)+")
 _SMTP_CODE = re.compile(r"(?<![\w.-])(?:[45][0-7]\d[ :-]|[45]\.\d\.\d{1,3}(?!\.?\d))")
 _FAILED = re.compile(
     r"undeliver|non-?deliver|returned (mail|to sender)|fail(ed|ure)|delivery (has been )?delayed"
-    r"|(not|n't|unable to|error) ([a-z]+ ){0,3}(deliver|send|sent)|rejected|unknown user"
+    r"|(not|n't|unable to|error) ([a-z]+ ){0,3}(deliver|send|sent)|rejected"
+    r"|unknown user|user unknown"
     r"|unzustellbar|nicht zugestellt|non remis|no se pu\w+ entregar|non recapitabile|onbestelbaar"
-    r"|не доставлено|не удается доставить|配信でき|配信不能|送信でき|送信に失敗|退信|无法投递",
+    r"|не доставлено|не удается доставить|配信でき|配信不能|送信でき|送信に失敗"
+    r"|退信|无法投递|发送失败",
+    re.IGNORECASE,
+)
+# How a notice's subject begins, where a person's reply has "Re:".
+_NOTICE_SUBJECT = re.compile(
+    r"(permanent |(e-?)?mail |message )?(non-?)?delivery( has)?[ _:]+(fail|status|report|warning)"
+    r"|non-?delivery|undeliver(able|ed)|returned (e-?)?mail|failure notice"
+    r"|(e-?mail|mail|message) (could not be |not )deliver",
     re.IGNORECASE,
 )
 _DELAYED = re.compile(
     r"\bdelay(ed)?\b|not yet been delivered|warning( message)? only|(just|only) a warning"
-    r"|will (be retried|keep trying|continue (to try|trying)|retry)|notification: warning",
+    r"|will (be retried|keep trying|continue (to try|to be made|trying)|retry)"
+    r"|notification: warning",
     re.IGNORECASE,
 )
 # Where a notice ends and the returned mail begins, whose own words say nothing about the failure.
@@ -45,6 +55,7 @@ _RETURNED_MAIL = re.compile(
     r"|^\W{0,20}(original message|this is a copy|below this line|unsent message follows)\b(?! was)",
     re.IGNORECASE | re.MULTILINE,
 )
+_QUOTED_SUBJECT = re.compile(r"\bsubject:.*", re.IGNORECASE)
 # RFC 5965 and 6650. The other types report a virus, failed authentication, or a mistake.
 _COMPLAINT_TYPES = ("abuse", "fraud", "other", "opt-out")
 
@@ -72,8 +83,9 @@ def is_complaint(mail: AnymailInboundMessage) -> bool:
             kinds = (header(fields, "Feedback-Type").lower() for fields in _field_groups(part))
             return any(kind in _COMPLAINT_TYPES for kind in kinds)
     # Outlook.com's older format only attaches the mail.
-    subject = decoded_header(mail, "Subject").lower()
-    return from_address(mail) == "staff@hotmail.com" and subject.startswith("complaint about")
+    has_mail = any(part.get_content_type() == "message/rfc822" for part in own_parts(mail))
+    subject = decoded_header(mail, "Subject").strip().lower()
+    return has_mail and subject.startswith("complaint about message from ")
 
 
 def is_unsubscribe_request(mail: AnymailInboundMessage) -> bool:
@@ -83,7 +95,11 @@ def is_unsubscribe_request(mail: AnymailInboundMessage) -> bool:
 def read_deliveries(mail: AnymailInboundMessage) -> list[Delivery]:
     """Read a bounce or a delivery report. A bounce that a person forwards is neither."""
     statuses = [part for part in own_parts(mail) if part.get_content_type() in _STATUS_TYPES]
-    is_notice = automatic.is_from_mail_system(mail) or "X-Failed-Recipients" in mail
+    is_notice = (
+        automatic.is_from_mail_system(mail)
+        or "X-Failed-Recipients" in mail
+        or _is_written_as_notice(mail)
+    )
     is_automatic = automatic.has_no_sender(mail) or automatic.is_auto_submitted(mail)
     if not (statuses or is_notice or is_automatic or automatic.is_report(mail)):
         return []
@@ -92,9 +108,11 @@ def read_deliveries(mail: AnymailInboundMessage) -> list[Delivery]:
     if groups and (is_notice or is_automatic or not _is_forwarded(mail)):
         deliveries = (_standard_delivery(fields, notice) for fields in groups[:_MAX_RECIPIENTS])
         return list(filter(None, deliveries))
-    is_receipt = "report-type=disposition" in header(mail, "Content-Type").replace('"', "").lower()
+    # A filter's refusal has the type of a read receipt (RFC 5429), but comes from the system.
+    is_receipt = _has_report_type(mail, "disposition") and not is_notice
     if is_receipt or automatic.is_vacation_note(mail) or (statuses and _is_forwarded(mail)):
         return []
+    is_notice = is_notice or _has_report_type(mail, "delivery-status")
     return list(filter(None, [_free_form_delivery(mail, notice, is_notice)]))
 
 
@@ -106,6 +124,22 @@ def returned_text(mail: AnymailInboundMessage) -> str:
         if not part.is_multipart():
             pieces.append(part_text(part))
     return "\n".join(pieces)
+
+
+def _has_report_type(mail: AnymailInboundMessage, name: str) -> bool:
+    return f"report-type={name}" in header(mail, "Content-Type").replace('"', "").lower()
+
+
+def _is_written_as_notice(mail: AnymailInboundMessage) -> bool:
+    """Recognise the notice of a gateway that writes from an ordinary address.
+
+    A person may write "Delivery failed" about a parcel, so the subject is not enough.
+    """
+    if not _NOTICE_SUBJECT.match(decoded_header(mail, "Subject").strip()):
+        return False
+    if any(part.get_content_type() in _RETURNED_TYPES for part in own_parts(mail)):
+        return True
+    return any(_detected_recipients(mail, _notice(mail)))
 
 
 def _is_forwarded(mail: AnymailInboundMessage) -> bool:
@@ -179,7 +213,9 @@ def _detected_recipients(mail: AnymailInboundMessage, notice: str) -> tuple[set[
     from flufl.bounce import all_failures
 
     short = Part()
-    for name in ("From", "Subject", "X-Mailer", "X-Failed-Recipients"):
+    # One of its detectors fails without a sender.
+    short["From"] = header(mail, "From")[:_MAX_LINE_LENGTH] or "<>"
+    for name in ("Subject", "X-Mailer", "X-Failed-Recipients"):
         if value := header(mail, name):
             short[name] = value[:_MAX_LINE_LENGTH]
     short.set_payload("\n".join(line[:_MAX_LINE_LENGTH] for line in notice.split("\n")))
@@ -192,6 +228,8 @@ def _detected_recipients(mail: AnymailInboundMessage, notice: str) -> tuple[set[
 
 def _explanation(notice: str) -> str:
     """Pick out the other server's answer, or failing that give the whole notice."""
+    # The mail's subject may be "Your account has been disabled".
+    notice = _QUOTED_SUBJECT.sub("", notice)
     code = _SMTP_CODE.search(notice)
     if code is None:
         return " ".join(notice.split())

@@ -14,9 +14,9 @@ from urllib.parse import unquote_plus
 
 from django.utils.crypto import get_random_string
 
-from waits.channels.email.inbound.bodies import CUT
 from waits.channels.email.inbound.mime import MAX_TEXT_BYTES
 from waits.channels.email.inbound.streams import Stream, discard, first_bytes
+from waits.events.messages import CUT
 from workflows.errors import TooLargeError
 
 Readers: TypeAlias = Mapping[str, Callable[[Iterable[bytes]], Any]]

@@ -23,6 +23,7 @@ _DOUBT = re.compile(
     r"\b(no|not|don.?t|never|but|if|unless|only|actually|except|until|instead|wait|hold|stop"
     r"|cancel\w*|maybe|max|maximum|provided|pending|subject to|up to|later|tomorrow|without|after"
     r"|before|ignore|disregard|correction|sorry|oops|declined?|reject(ed)?|denied|kidding|nope"
+    r"|refus\w+|abgelehnt|rechazad[oa]|half|halbe"
     r"|nein|nicht|kein\w*|aber|nur|wenn|falls|doch|bis|erst|warten?|stopp|storn\w+|vielleicht"
     r"|non|pas|mais|si|sauf|seulement|annul\w+|attend\w+|pero|s[oó]lo|excepto|espera|ma|tranne"
     r"|não|mas|só|apenas|nee|niet|maar|alleen|mits|nej|nei|inte|ikke|men|bara|kun|ei|mutta|vain"

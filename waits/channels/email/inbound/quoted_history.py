@@ -8,7 +8,6 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from waits.channels.email.inbound.bodies import CUT
 from waits.channels.email.inbound.original import LINK, Original, words_of
 from waits.channels.email.inbound.reply_headers import (
     MAX_ATTRIBUTION_LINES,
@@ -17,6 +16,7 @@ from waits.channels.email.inbound.reply_headers import (
     words_before_attribution,
 )
 from waits.channels.email.reports import sanitized
+from waits.events.messages import CUT
 
 _MAX_TEXT_LENGTH = 500_000
 _MAX_LINES = 20_000
@@ -26,7 +26,8 @@ _MIN_DISCLAIMER_WORDS = 15
 
 _RULE = re.compile(
     r"[_=*-]{8,}|\*?-{2,} ?[\w' ]{0,20}(orig|ursprüng|ursprung|oorspr|oprind|opprinn|alkuper"
-    r"|oryginal|původní|eredeti|özgün|orijinal|исходное|原始|元の|원본)[\w' ]{0,20}-{2,}\*?",
+    r"|oryginal|původní|eredeti|özgün|orijinal|исходное|原始|元の|원본|replied message"
+    r"|原邮件|αρχικό|מקורית|الأصلية)[\w' ]{0,20}-{2,}\*?",
     re.IGNORECASE,
 )
 _FORWARD_PREFIX = re.compile(
@@ -109,6 +110,11 @@ def _attribution_at(lines: Sequence[str], start: int, original: Original) -> tup
         typed = words_before_attribution(lines[start : start + length], original)
         if typed is None:
             continue
+        # One that ends in the address may go on with its verb, on a line of its own.
+        longer = lines[start : start + length + 1]
+        has_verb = len(longer) > length and longer[-2].endswith(">") and longer[-1].endswith(":")
+        if has_verb and words_before_attribution(longer, original) == typed:
+            length += 1
         rest = lines[start + 1 : start + length]
         if not rest or words_before_attribution(rest, original) is None:
             return length, [typed] if typed else []

@@ -14,6 +14,8 @@ MAX_HEADER_LINES = 12
 _MIN_HEADERS, _USUAL_HEADERS = 3, 4
 # Beside its date and its sender, an attribution has no more words than this.
 _MAX_OTHER_WORDS = 16
+# "wrote", "a écrit"
+_MAX_VERB_WORDS = 2
 
 _TIME = re.compile(r"\d[:.h\uff1a]\d\d")
 _YEAR = re.compile(r"(?<!\d)2[05]\d\d(?!\d)|\d[./-]\d\d?[./-]\d\d")
@@ -21,11 +23,16 @@ _OPENING_WORDS = (
     r"(?:on|am|le|el(?: día)?|il(?: giorno)?|in data|op|em|no dia|den|på|dne|dňa|dnia|w dniu|în|pe"
     r"|στις|vào|pada|في|בתאריך|ในวันที่)"
 )
+_LONG_WEEKDAYS = r"понедельник|вторник|среда|четверг|пятница|суббота|воскресенье|[\u0900-\u097f]+"
 # Only a weekday and a month come between the opening word and the date. Without an opening
 # word there is at most a short weekday, as in "пн, 4 янв. 2027".
 _DATE_FIRST = re.compile(
-    rf"(?:{_OPENING_WORDS} (?:[^\s\d]+ ){{0,2}}|在 ?|(?-i:[^\WA-Z\d]{{2,4}})\.?,? (?=\d\d?\b))?\d",
+    rf"(?:{_OPENING_WORDS} (?:[^\s\d]+ ){{0,2}}|在 ?"
+    rf"|(?:(?-i:[^\WA-Z\d]{{2,4}})\.?,?|(?:{_LONG_WEEKDAYS}),) (?=\d\d?\b))?\d",
     re.IGNORECASE,
+)
+_BEFORE_SENDER = re.compile(
+    r"(?:quoting|zitat von|citando|citeren|wiadomość napisana przez|missatge de) ", re.IGNORECASE
 )
 _OPENING = re.compile(r"(?<![^\W\d])(?:On|Am|Le|El|Il|Op|Em|Den) (?=(?:[^\s\d]+ ){0,2}\d)")
 # Most end in a colon. These are the others.
@@ -59,18 +66,23 @@ def _is_attribution(text: str, original: Original) -> bool:
     if len(_YEAR.findall(text)) > 1 + len(_YEAR.findall(original.sender)):
         return False  # One of the dates is the person's.
     has_address, is_dated = original.has_senders_address(text), bool(_TIME.search(text))
-    others = [w for w in words_of(text) if w.isalpha() and w not in words_of(original.sender)]
+    senders_words = set(words_of(original.sender))
+    others = [w for w in text.split() if set(filter(str.isalpha, words_of(w))) - senders_words]
     if len(others) > _MAX_OTHER_WORDS:
         return False
+    before, *after = text.casefold().split(original.sender_address)
+    verb = list(filter(words_of, after[-1].split())) if after else []
     if _DATE_FIRST.match(text):
         is_known = phrases.is_attribution(text) and (is_dated or has_address)
-        return is_known or bool(_YEAR.search(text) and (is_dated or has_address))
+        return is_known or bool(_YEAR.search(text) and is_dated and len(verb) <= _MAX_VERB_WORDS)
     # "Shop <shop@example.com> wrote:", with or without a date after the address.
-    name, bracket, rest = text.partition("<")
-    is_sender_first = set(words_of(name)) <= set(words_of(original.sender))
-    if not (is_sender_first and has_address and bracket):
+    opening = _BEFORE_SENDER.match(before)
+    name = before[opening.end() if opening else 0 :]
+    if not (has_address and set(words_of(name)) <= senders_words):
         return False
-    return is_dated or len(words_of(rest.rpartition(">")[2])) in (1, 2)
+    if not before.endswith("<"):
+        return bool(is_dated and _YEAR.search(text)) or verb in (["wrote:"], ["schrieb:"])
+    return is_dated or (bool(opening or verb) and len(verb) <= _MAX_VERB_WORDS)
 
 
 def header_block_length(lines: Sequence[str], original: Original) -> int:
