@@ -9,7 +9,7 @@ class CloudApi(Provider):
     kind = "whatsapp"
     stages = ("delivered", "read", "replied")
     failure = "failed"
-    recipients = (KIM, "12025550177")
+    recipients = (f"+{KIM}", "+12025550177")
     secrets = tuple(CREDENTIALS.values())
 
     def settings(self):
@@ -26,7 +26,8 @@ class CloudApi(Provider):
         return request.headers["Authorization"] == f"Bearer {CREDENTIALS['accessToken']}"
 
     def acceptance(self, sent):
-        return reply(200, {"contacts": [{"wa_id": sent.to}], "messages": [{"id": sent.id}]})
+        contact = {"wa_id": sent.to.removeprefix("+")}
+        return reply(200, {"contacts": [contact], "messages": [{"id": sent.id}]})
 
     def error(self, status, words, headers=None):
         return reply(status, {"error": {"message": words, "code": 100}}, headers)
@@ -41,7 +42,8 @@ class CloudApi(Provider):
         if stage != "replied":
             return {"id": sent.id, "status": stage, "biz_opaque_callback_data": sent.echo}
         quote = {"context": {"id": sent.id}, "type": "text", "text": {"body": "Thanks"}}
-        return {"id": f"reply-to-{sent.id}", "from": sent.to, "timestamp": "1799053200", **quote}
+        sender = sent.to.removeprefix("+")
+        return {"id": f"reply-to-{sent.id}", "from": sender, "timestamp": "1799053200", **quote}
 
     def authentic(self, body):
         return Webhook(body, signed(body))

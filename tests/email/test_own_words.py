@@ -61,6 +61,7 @@ def test_history_is_still_left_out(reply):
         lambda mail: f"Yes\n\n________________\n{HEADERS}\n\n{mail.text}",
         lambda mail: f"Yes\n\n{WROTE}\n\n{mail.text}",
         (HTML, f"<div>Yes</div>{QUOTE}"),
+        (HTML, f"Yes<p>\u200b</p>{QUOTE}<blockquote>\ufeff<p>{ASKED}</p></blockquote>"),
         parts("alternative", (PLAIN, "Yes"), (HTML, "<p>Yes</p>")),
         parts("mixed", (PLAIN, "Yes"), PICTURE, (PLAIN, f"{WROTE}\n> {ASKED}")),
     ]

@@ -24,6 +24,8 @@ _MAX_LINES = 20_000
 _MAX_SEARCHES = 100
 _MIN_DISCLAIMER_WORDS = 15
 
+# Apple Mail begins a quotation with one, and other programs fill empty lines with them.
+_ZERO_WIDTH = re.compile("[\u200b\ufeff]")
 _RULE = re.compile(
     r"[_=*-]{8,}|\*?-{2,} ?[\w' ]{0,20}(orig|ursprüng|ursprung|oorspr|oprind|opprinn|alkuper"
     r"|oryginal|původní|eredeti|özgün|orijinal|исходное|原始|元の|원본|replied message"
@@ -45,7 +47,7 @@ _DISCLAIMER = re.compile(r"confiden[tcz]i[ae]l|intended recipient|vertrauli|vert
 def written_text(body: str, subject: str, original: Original) -> str:
     """Return the person's own words. If they can't be taken for an answer, they carry a mark."""
     text = sanitized(body[: 2 * _MAX_TEXT_LENGTH], _MAX_TEXT_LENGTH + 1)
-    lines = text.split("\n", _MAX_LINES)
+    lines = _ZERO_WIDTH.sub("", text).split("\n", _MAX_LINES)
     if len(text) > _MAX_TEXT_LENGTH or len(body) > 2 * _MAX_TEXT_LENGTH:
         lines.append(CUT)
     # What is too long to search is kept as it is.
