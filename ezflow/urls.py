@@ -12,6 +12,9 @@ from workflows.api.routes import route
 from workflows.urls import unknown_api_path
 
 urlpatterns: list[URLPattern | URLResolver] = [
+    # First, since patterns are tried in order, and these take the starts and the events.
+    path("", include("waits.api")),
+    path("", include("workflows.urls")),
     re_path(r"^healthz/?\Z", health.healthz, name="ezflow-healthz"),
     re_path(r"^readyz/?\Z", health.readyz, name="ezflow-readyz"),
     re_path(r"^metrics/?\Z", metrics, name="ezflow-metrics"),
@@ -25,8 +28,6 @@ urlpatterns: list[URLPattern | URLResolver] = [
     route("storage", StorageView, "storage"),
     route("storage/{id}", StoredValueView, "stored-value"),
     path("", include("ezflow.notifications.api")),
-    path("", include("workflows.urls")),
-    path("", include("waits.api")),
     path("", include("waits.urls")),
     path("", include("approvals.urls")),
     unknown_api_path,

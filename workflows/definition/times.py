@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
@@ -71,6 +72,7 @@ class Timestamp:
 When: TypeAlias = Duration | Timestamp
 
 
+@lru_cache(maxsize=256)
 def read_duration(text: str) -> Duration | None:
     """Read an ISO 8601 duration, or return None. A huge one raises `OverflowError`."""
     match = _DURATION.fullmatch(_tidy(text)) if len(text) <= MAX_TIME_LENGTH else None

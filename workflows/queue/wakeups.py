@@ -38,7 +38,7 @@ _MIN_GAP = 0.008
 _MAX_GAP = 0.1
 _WIDEN_GAP_AT = 3
 # Due times are rounded up to this, so that one message serves those that fall together.
-_TICKS_PER_SECOND = 200
+_TICKS_PER_SECOND = 500
 # A machine whose clock is further from the database's than this doesn't trust its own ETAs.
 _MAX_SKEW = timedelta(milliseconds=50)
 
