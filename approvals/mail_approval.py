@@ -14,7 +14,7 @@ from approvals.nodes.approval import APPROVAL, WaitForApproval
 from approvals.nodes.wait_data import MailApprovalData
 from approvals.notify.modes import ask_in_inbox, no_login_reason, notify_of, without_login
 from approvals.voting import cast_vote
-from waits.ending import answering
+from waits.ending import answer_and_advance
 from waits.kinds import register_wait_kind
 from waits.links.delivery import Delivery
 from waits.links.kinds import Holder, Page, register_link_kind
@@ -159,10 +159,12 @@ class ApprovalLink(RecipientLink):
         return read_answer(target.wait, link.action, body)
 
     def act(self, link: Link, target: Recipient, answer: Answer) -> Page:
-        decision = link.action
+        decision, comment, fields = link.action, answer.comment, answer.fields
         receipt = Page(self.template, receipt_for(target, decision, answer))
-        with answering(target.wait) as (tx, wait):
-            cast_vote(tx, wait, target.person, decision, "link", answer.comment, answer.fields)
+        answer_and_advance(
+            target.wait,
+            lambda tx, wait: cast_vote(tx, wait, target.person, decision, "link", comment, fields),
+        )
         return receipt
 
 

@@ -17,7 +17,7 @@ from approvals.forms import Answer, read_answer
 from approvals.kinds import VotingWait, voting_kind
 from approvals.models import Decision
 from approvals.voting import cast_vote
-from waits.ending import Outcome, WaitEndedError, answerable, answering
+from waits.ending import Outcome, WaitEndedError, answer_and_advance, answerable
 from waits.kinds import names_of_kinds
 from waits.models import Recipient
 from waits.models.links import AWAITED, addressed_to, asked_as_user
@@ -193,9 +193,11 @@ def decide(recipient: Recipient, decision: str, answer: Answer, route: str) -> N
     with recording_refusals():
         spend(wait.workspace, wait.mode, Spender.ANSWER, job_ids=[wait.job_id])
     voting_kind(wait).confirm(recipient)
+    person, comment, fields = recipient.person, answer.comment, answer.fields
     try:
-        with answering(recipient.wait) as (tx, wait):
-            cast_vote(tx, wait, recipient.person, decision, route, answer.comment, answer.fields)
+        answer_and_advance(
+            wait, lambda tx, wait: cast_vote(tx, wait, person, decision, route, comment, fields)
+        )
     except WaitEndedError:
         raise _too_late(recipient) from None
     except MayNotAnswerError as error:

@@ -6,7 +6,7 @@ from datetime import datetime
 from uuid import UUID
 
 from waits.callback_filter import Post, judge, record_ignored, why_silence_is_unsure
-from waits.ending import Outcome, answerable, answering, end_waits
+from waits.ending import Outcome, answer_and_advance, answerable, end_waits
 from waits.history_kinds import WaitHistory
 from waits.kinds import register_wait_kind
 from waits.links.kinds import LinkKind, Page, mint_link, register_link_kind
@@ -43,7 +43,8 @@ from workflows.workspaces.look import Look
 def _take(wait: CommWaitPool, post: Post, page: Page, recipient: Recipient | None = None) -> Page:
     """End the wait with a post, or record one that its `until` passes over. Returns the receipt."""
     actor = recipient.address if recipient else "request"
-    with answering(wait) as (tx, current):
+
+    def take(tx: JobTransaction, current: CommWaitPool) -> Page:
         if post.miss:
             record_ignored(tx, current, post.payload, post.miss, actor)
             return Page("ezflow/links/callback_ignored.html", page.context, still_waiting=True)
@@ -52,7 +53,9 @@ def _take(wait: CommWaitPool, post: Post, page: Page, recipient: Recipient | Non
         tx.add_history(current.job, WaitHistory.CALLBACK_RECEIVED, current, actor=actor)
         output = WaitForCallback.answered(payload=post.payload, receivedAt=format_time(tx.now))
         end_waits(tx, [(current, Done(output))], Outcome.ANSWERED)
-    return page.as_receipt()
+        return page.as_receipt()
+
+    return answer_and_advance(wait, take)
 
 
 def _spender(post: Post) -> Spender:

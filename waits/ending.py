@@ -1,10 +1,12 @@
 """Ending waits. Answers, timeouts and withdrawals all pass one conditional update, so one wins."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from typing import TypeVar
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import F, Q, QuerySet
 
 from waits.events.stop_on import apply_stop_events
@@ -19,6 +21,7 @@ from workflows.definition.values import format_time
 from workflows.engine import (
     Hold,
     JobTransaction,
+    advance_woken_jobs,
     drop_effects,
     fetch_deferring_large,
     held_children,
@@ -26,8 +29,14 @@ from workflows.engine import (
     withdraw_steps,
 )
 from workflows.errors import ConflictError
+from workflows.queue.error_handling import lost_the_database
+from workflows.trigger_chain import at_depth
 
 Outcome = CommWaitPool.Outcome
+T = TypeVar("T")
+
+# An answer with less time left commits alone, since a failing turn would make it start again.
+_TIME_FOR_A_TURN = timedelta(minutes=1)
 
 _BY_ID = Statement(CommWaitPool.objects.filter(InIds("id", "ids")))
 _STILL_OPEN = _BY_ID.narrowed(already_executed=False)
@@ -100,7 +109,7 @@ def answering(wait: CommWaitPool) -> Iterator[tuple[JobTransaction, CommWaitPool
     with lock_jobs([wait.job_id]) as tx:
         # A stored `stopOn` event came first, however far behind the workers are.
         apply_stop_events(tx, [job for job in tx.jobs.values() if job.is_live])
-        current = open_waits(tx, CommWaitPool.objects.filter(id=wait.id))
+        current = list(waits_by_id(tx, [wait.id]).values())
         in_time = current and current[0].job.is_live and current[0].takes_answers_at(tx.now)
         is_ending = Hold.ENDING in held_children(tx.jobs.values()).values()
         if in_time and not is_ending and still_unanswered(tx, current):
@@ -108,6 +117,30 @@ def answering(wait: CommWaitPool) -> Iterator[tuple[JobTransaction, CommWaitPool
             return
     # Out here, so that a stored answer or stop which has just won is committed.
     raise WaitEndedError
+
+
+def answer_and_advance(wait: CommWaitPool, act: Callable[[JobTransaction, CommWaitPool], T]) -> T:
+    """Run `act` under `answering`, and take the turn that it makes due in the same commit.
+
+    If the turn fails, `act` runs again and commits alone. A worker then meets the fault, and
+    reports it. Inside a caller's transaction, the turn is always left to a worker.
+    """
+    is_own_transaction, with_turn = not connection.in_atomic_block, False
+    try:
+        with answering(wait) as (tx, current):
+            result = act(tx, current)
+            has_time = current.closes_at - tx.now > _TIME_FOR_A_TURN
+            if with_turn := is_own_transaction and has_time and bool(tx.woken):
+                # As in a worker, whatever the request's header says.
+                with at_depth(0):
+                    advance_woken_jobs(tx)
+            return result
+    except Exception as error:
+        # If the connection is gone, the commit may have succeeded.
+        if not with_turn or lost_the_database(error):
+            raise
+    with answering(wait) as (tx, current):
+        return act(tx, current)
 
 
 def end_waits(

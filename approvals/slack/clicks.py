@@ -24,7 +24,7 @@ from approvals.slack.notices import queue_notice
 from approvals.slack.payloads import Click
 from approvals.slack.users import SlackUser
 from approvals.voting import cast_vote
-from waits.ending import WaitEndedError, answering, waits_by_id
+from waits.ending import WaitEndedError, answer_and_advance, waits_by_id
 from waits.models import CommWaitPool
 from waits.recipients.people_wait import MayNotAnswerError
 from waits.recipients.person import Person
@@ -60,11 +60,14 @@ def receive_click(connection: Connection, click: Click) -> None:
     if click.decision not in (*Decision.values, *options_of(question.wait)):
         return
     user = _try_quick_check(question, click)
+
+    def take(tx: JobTransaction, wait: CommWaitPool) -> None:
+        if _is_new(question, click):
+            spend(connection.workspace, connection.mode, Spender.ANSWER, job_ids=[wait.job_id])
+            _accept(tx, wait, question, click, user)
+
     try:
-        with answering(question.wait) as (tx, wait):
-            if _is_new(question, click):
-                spend(connection.workspace, connection.mode, Spender.ANSWER, job_ids=[wait.job_id])
-                _accept(tx, wait, question, click, user)
+        answer_and_advance(question.wait, take)
     except WaitEndedError as error:
         with lock_jobs([question.wait.job_id]) as tx:
             if tx.jobs and _is_new(question, click):

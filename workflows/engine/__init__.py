@@ -58,7 +58,7 @@ from workflows.engine.lifecycle.upgrade.pages import movable_jobs, upgrade_jobs
 from workflows.engine.lifecycle.upgrade.results import Group, Refused, Upgrade, UpgradePage
 from workflows.engine.notifications import has_subscribers, notify_subscribers
 from workflows.engine.transaction import JobTransaction, lock_jobs
-from workflows.engine.turns import advance_now, settle_and_advance, try_turn
+from workflows.engine.turns import advance_now, advance_woken_jobs, settle_and_advance, try_turn
 from workflows.engine.wait_protocol import register_wait_store, wait_store
 
 __all__ = [
@@ -78,6 +78,7 @@ __all__ = [
     "add_follow_up",
     "advance_bulk_actions",
     "advance_now",
+    "advance_woken_jobs",
     "ask_children",
     "before_deletion",
     "cancel_job",

@@ -33,18 +33,18 @@ def retry_singly_on_error(
     try:
         yield
     except Exception as batch_error:
-        if not items or _lost_the_database(batch_error):
+        if not items or lost_the_database(batch_error):
             raise
         for item in items:
             try:
                 work(item)
             except Exception as error:
-                if _lost_the_database(error):
+                if lost_the_database(error):
                     raise
                 on_error(item, error)
 
 
-def _lost_the_database(error: Exception) -> bool:
+def lost_the_database(error: Exception) -> bool:
     return isinstance(error, OUTAGES) and not (connection.connection and connection.is_usable())
 
 
