@@ -7,8 +7,6 @@ from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern
 
-from ezflow.console.shell import mount
-from ezflow.console.urls import SECTIONS
 from ezflow.models import Console
 from workflows.workspaces.access import may_administer
 
@@ -44,6 +42,10 @@ class ConsoleAdmin(_ModelAdmin):
     """Mounts the console's pages, and none of Django's forms."""
 
     def get_urls(self) -> list[URLPattern]:
+        # Every process imports the admin, and most serve no page.
+        from ezflow.console.shell import mount
+        from ezflow.console.urls import SECTIONS
+
         return mount(self.admin_site, SECTIONS)
 
     def has_module_permission(self, request: HttpRequest) -> bool:

@@ -3,7 +3,6 @@
 import json
 
 from django.http import HttpResponse, JsonResponse
-from slack_sdk.signature import SignatureVerifier
 
 from approvals.nodes.send_slack import SLACK
 from approvals.slack.clicks import receive_click
@@ -23,6 +22,8 @@ class SlackConnection(SlackApp):
         return socket_statuses(id=connection.id).get(connection)
 
     def is_authentic(self, incoming: Incoming) -> bool:
+        from slack_sdk.signature import SignatureVerifier
+
         if self.signing_secret is None:
             return False
         verifier = SignatureVerifier(self.signing_secret.get_secret_value())

@@ -13,7 +13,8 @@ from workflows.definition.values import Json
 # Begins the `action_id` of an option's button, to tell it from an app's other buttons.
 OPTION_PREFIX = "option:"
 
-_ID = r"^[\w.-]{1,64}$"
+# With \w, which is any of Unicode's letters, each field's matcher would take over 2 MB.
+_ID = "^[A-Za-z0-9_.-]{1,64}$"
 _WAIT_ID = re.compile("[0-9a-f-]{36}")
 
 

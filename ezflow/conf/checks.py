@@ -20,6 +20,9 @@ from workflows.engine.effects import module_exists
 from workflows.models import Job
 from workflows.queue.wakeups import EFFECTS, TURNS, celery_app
 
+# The tag of the checks that a worker runs as it starts.
+WORKER_CHECKS = "ezflow_workers"
+
 _PARSERS: dict[str, Callable[[str], object]] = {
     "EZFLOW_ALLOWED_NETWORKS": variables.networks,
     "EZFLOW_BASE_URL": variables.base_url,
@@ -41,6 +44,11 @@ _MAX_SWEEP_INTERVAL = timedelta(seconds=2)
 
 
 def _check(find: Callable[[], Iterator[CheckMessage]]) -> None:
+    checks.register(lambda **_: list(find()), "ezflow", WORKER_CHECKS)
+
+
+def _check_of_pages(find: Callable[[], Iterator[CheckMessage]]) -> None:
+    """Register a check that workers leave out, since it loads views or templates."""
     checks.register(lambda **_: list(find()), "ezflow")
 
 
@@ -84,10 +92,14 @@ def _step_modules() -> Iterator[CheckMessage]:
 
 
 @_check
-def _project() -> Iterator[CheckMessage]:
+def _time_zones() -> Iterator[CheckMessage]:
     if not settings.USE_TZ:
         message = "With USE_TZ off, deadlines would move when the clocks change."
         yield Error(message, hint="Set USE_TZ = True.", id="ezflow.E008")
+
+
+@_check_of_pages
+def _templates() -> Iterator[CheckMessage]:
     try:
         get_template("ezflow/page.html")
     except TemplateDoesNotExist:
@@ -144,7 +156,7 @@ def _mail_backend() -> Iterator[CheckMessage]:
         )
 
 
-@_check
+@_check_of_pages
 def _urls() -> Iterator[CheckMessage]:
     try:
         link = reverse("ezflow-link", args=[""])

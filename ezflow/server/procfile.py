@@ -1,4 +1,4 @@
-"""The Procfile's processes. Each checks the settings, then becomes gunicorn or Celery.
+"""The Procfile's processes. Each loads what it needs, then becomes gunicorn or Celery.
 
 Further arguments go to that program.
 """
@@ -7,6 +7,7 @@ import gc
 import io
 import logging
 import os
+import socket
 import sys
 import warnings
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from functools import partial
 
 import django
 from celery.exceptions import SecurityWarning
+from django.conf import settings
 from django.core.management import call_command, execute_from_command_line
 
 from ezflow.conf import environment, variables
@@ -25,12 +27,27 @@ logger = logging.getLogger(__name__)
 
 def run(name: str, arguments: list[str]) -> None:
     environment.parse(os.environ, required=("DATABASE_URL", "REDIS_URL"))
-    django.setup()
-    call_command("check", stdout=io.StringIO())
+    load(name)
     # What start-up built lives for ever. Searching it for garbage stalls a process for 0.1 s,
-    # and makes gunicorn's children copy its pages.
+    # and makes its forks copy its pages.
     gc.freeze()
     PROCESSES[name](arguments)
+
+
+def load(name: str) -> None:
+    """Set Django up and check it, as far as this process needs. It keeps all that it imports."""
+    # Celery would run every check, and so import every view.
+    os.environ["CELERY_SKIP_CHECKS"] = "true"
+    if name == "beat" and settings.SETTINGS_MODULE == "ezflow.settings":
+        # It only sends tasks' names. Other settings may bring tasks or a scheduler of their own.
+        settings.INSTALLED_APPS = []
+        django.setup()
+        return
+    django.setup()
+    from ezflow.conf.checks import WORKER_CHECKS
+
+    tags = None if name in ("release", "web") else [WORKER_CHECKS]
+    call_command("check", tags=tags, stdout=io.StringIO())
 
 
 def _release(arguments: list[str]) -> None:
@@ -64,10 +81,22 @@ def _web(arguments: list[str]) -> None:
     WSGIApplication().run()
 
 
-def _celery(program: list[str], arguments: list[str]) -> None:
+def _celery(program: str, arguments: list[str], **options: str | bool) -> None:
+    """Run a Celery program. Its command line takes 10 MB, so is loaded only to read arguments."""
     from ezflow.server.celery import app
 
-    app.start(["--quiet", *program, *arguments])
+    if arguments:
+        flags = [
+            f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+            for name, value in options.items()
+        ]
+        app.start(["--quiet", program, *flags, *arguments])
+    elif program == "beat":
+        app.Beat(quiet=True).run()
+    else:
+        worker = app.Worker(quiet=True, **options)
+        worker.start()
+        sys.exit(worker.exitcode)
 
 
 def _worker(name: str, queue: str, arguments: list[str]) -> None:
@@ -75,14 +104,23 @@ def _worker(name: str, queue: str, arguments: list[str]) -> None:
     warnings.simplefilter("ignore", SecurityWarning)
     if sys.platform != "win32" and os.geteuid() == 0:
         logger.warning("This worker runs as root, and so will its Python steps.")
-    quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    _celery(["worker", f"--queues={queue}", f"--hostname={name}@%h", *quiet], arguments)
+    quiet = dict.fromkeys(("without_gossip", "without_mingle", "without_heartbeat"), True)
+    _celery("worker", arguments, queues=queue, hostname=f"{name}@{socket.gethostname()}", **quiet)
+
+
+def _effects(arguments: list[str]) -> None:
+    from ezflow.server.celery import app
+    from workflows.engine.effects import fork_step_server
+
+    app.loader.import_default_modules()  # A `tasks.py` may register steps.
+    fork_step_server()
+    _worker("effects", EFFECTS_QUEUE, arguments)
 
 
 PROCESSES: dict[str, Callable[[list[str]], None]] = {
     "release": _release,
     "web": _web,
     "worker": partial(_worker, "worker", TURNS_QUEUE),
-    "effects": partial(_worker, "effects", EFFECTS_QUEUE),
-    "beat": partial(_celery, ["beat"]),
+    "effects": _effects,
+    "beat": partial(_celery, "beat"),
 }

@@ -259,3 +259,37 @@ def test_steps_write_to_their_workers_log_and_die_with_it(tmp_path):
 
     wait_until(lambda: all(map(has_ended, (tmp_path / "pids").read_text().split())))
     assert (tmp_path / "celery.log").read_text() == "shop Paid 7.\n"
+
+
+FORKING_WORKER = f"""
+import django, ezflow
+django.setup()
+import {STEPS}
+from workflows.engine.effects import fork_step_server
+from workflows.engine.effects.steps.pool import step_pool
+
+names = "idempotency_key attempt job_id mode workspace session node_id index"
+call = dict(module="", timeout=60, context=dict.fromkeys(names.split(), ""))
+
+@ezflow.step(name="greet")
+def greet(ctx):
+    print("Hello from a fork", end="")
+
+fork_step_server()
+step_pool().call(call | dict(step="greet", args=dict()), 60)
+step_pool().call(call | dict(step="hold_the_gil", args=dict(folder=".")), 60)
+"""
+
+
+def test_a_forked_step_server_has_its_workers_steps_and_dies_with_it(tmp_path):
+    env = clean_environment(DJANGO_SETTINGS_MODULE="ezflow.settings")
+    command = [sys.executable, "-c", FORKING_WORKER]
+    worker = Process(command, tmp_path / "log", cwd=tmp_path, env=env)
+    try:
+        worker.start().wait_until((tmp_path / "pids").exists, "the step's start")
+    finally:
+        worker.kill()
+
+    wait_until(lambda: all(map(has_ended, (tmp_path / "pids").read_text().split())))
+    # A fresh interpreter couldn't have imported a script's step.
+    assert worker.log == "Hello from a fork"

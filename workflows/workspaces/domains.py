@@ -2,8 +2,6 @@
 
 import re
 
-import dns.exception
-import dns.resolver
 from django.db import transaction
 
 from workflows.db import clock
@@ -87,6 +85,9 @@ def verify_domain(domain: Domain) -> str | None:
 
 
 def _txt_values(name: str) -> list[bytes]:
+    import dns.exception
+    import dns.resolver
+
     try:
         # The final dot keeps the resolver from trying the machine's search domains.
         records = dns.resolver.resolve(f"{name}.", "TXT", lifetime=_LOOKUP_SECONDS)

@@ -10,7 +10,6 @@ from email.parser import BytesHeaderParser
 from email.policy import SMTP
 from email.utils import format_datetime, formataddr, parseaddr
 
-import dkim
 from django.conf import settings
 
 from waits.channels.email.attachments import mail_type
@@ -113,6 +112,8 @@ def _embed_logo(message: EmailMessage, mail: Mail) -> None:
 
 
 def with_dkim_signature(message: bytes, sender: str) -> bytes:
+    import dkim
+
     names = BytesHeaderParser().parsebytes(message).keys()
     present = [name for name in names if name.lower() not in _REWRITTEN_BY_RELAYS]
     # Naming a header once more than it occurs keeps anyone from adding another.

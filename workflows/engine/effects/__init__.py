@@ -16,6 +16,7 @@ from workflows.engine.effects.paces import report_throttling
 from workflows.engine.effects.priority import place_in_line
 from workflows.engine.effects.python_steps import as_data, execute_step
 from workflows.engine.effects.steps.discovery import module_exists
+from workflows.engine.effects.steps.pool import fork_step_server
 from workflows.engine.effects.thread_pool import ThreadPool
 from workflows.engine.effects.unknown_outcomes import (
     IN_DOUBT,
@@ -47,6 +48,7 @@ __all__ = [
     "effect_kinds",
     "execute_step",
     "find_outages",
+    "fork_step_server",
     "has_connected",
     "module_exists",
     "place_in_line",

@@ -1,26 +1,19 @@
 """A worker's step processes. Each runs one step at a time, so killing it harms no other step."""
 
-import json
 import logging
 import os
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
-
-from django.conf import settings
-from django.db import connections
 
 from workflows.definition.steps import registered
 from workflows.engine.effects.call_start import before_call
+from workflows.engine.effects.steps import launch
 from workflows.engine.effects.steps.channel import Channel
-from workflows.queue.wakeups import celery_app
 
 _START_SECONDS = 120
 _STOP_SECONDS = 10
@@ -95,7 +88,7 @@ class StepPool:
         self._busy = 0
         self._released = threading.Condition()
         self._starting = threading.Lock()
-        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self.server: launch.StepServer | None = None
         threading.Thread(target=self._end_idle_processes, name="ezflow-steps", daemon=True).start()
 
     def call(self, call: dict[str, Any], seconds: float) -> dict[str, Any]:
@@ -146,14 +139,14 @@ class StepPool:
 
     def _start(self) -> StepProcess:
         try:
-            if self._server and self._server[0].poll() is not None:
-                self._server[1].close()
-                self._server = None
-            self._server = self._server or _start_server()
-            return StepProcess(self._server[1])
+            if self.server and self.server.process.poll() is not None:
+                self.server.requests.close()
+                self.server = None
+            self.server = self.server or launch.start_server()
+            return StepProcess(self.server.requests)
         except OSError as error:
-            if self._server and isinstance(error, TimeoutError):
-                self._server[0].kill()
+            if self.server and isinstance(error, TimeoutError):
+                self.server.process.kill()
             raise NotStartedError(type(error).__name__) from None
 
     def _end_idle_processes(self) -> None:
@@ -175,63 +168,16 @@ def step_pool() -> StepPool:
         return _pool_of(os.getpid())
 
 
+def fork_step_server() -> None:
+    """Starts the step server now, so that it shares this process's memory and needs no loading.
+
+    Only for a worker that has set Django up, and has yet to start a thread.
+    """
+    if registered and hasattr(os, "fork"):
+        server = launch.fork_server()
+        step_pool().server = server
+
+
 @cache
 def _pool_of(_process_id: int) -> StepPool:
     return StepPool()
-
-
-def _start_server() -> tuple[subprocess.Popen[bytes], socket.socket]:
-    description = json.dumps(_describe_worker()).encode()
-    ours, theirs = socket.socketpair()
-    script = Path(__file__).with_name("server.py")
-    with theirs:
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-u", script, str(theirs.fileno())],
-            stdin=subprocess.PIPE,
-            pass_fds=[theirs.fileno()],
-            # A kill of the worker's whole group must leave the server to kill the steps.
-            process_group=0,
-        )
-    assert server.stdin
-    with server.stdin:
-        server.stdin.write(description)
-    return server, ours
-
-
-def _describe_worker() -> dict[str, Any]:
-    """Collects what the step server needs in order to load the project as this process has it."""
-    ours = {name: getattr(settings, name) for name in dir(settings) if name.startswith("EZFLOW_")}
-    return {
-        "pid": os.getpid(),
-        "path": [str(entry) for entry in sys.path],
-        "argv": sys.argv,
-        "celery_module": _celery_module(),
-        # `ezflow serve` sets its base URL, and a test runner its databases, after start-up.
-        "settings": {name: value for name, value in ours.items() if _is_plain(value)},
-        "databases": {
-            alias: {key: str(found[key]) for key in ("NAME", "HOST", "PORT") if found.get(key)}
-            for alias, found in connections.settings.items()
-        },
-        "steps": {name: step.module for name, step in registered.items()},
-        "log_level": logging.root.level if logging.root.handlers else None,
-    }
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, list):
-        return all(map(_is_plain, value))
-    return type(value) in (str, int, float, bool)
-
-
-def _celery_module() -> str | None:
-    """Finds the module that `celery -A` loaded, so that a step's tasks go to the same broker."""
-    if app := celery_app():
-        for name, module in list(sys.modules.items()):
-            values = list(getattr(module, "__dict__", {}).values())
-            is_projects = name != "__main__" and name.partition(".")[0] not in (
-                "celery",
-                "workflows",
-            )
-            if is_projects and any(value is app for value in values):
-                return name
-    return None

@@ -1,7 +1,8 @@
-"""The step server: a script that loads Django once, then forks a worker's step processes.
+"""The step server, which has Django loaded and forks a worker's step processes.
 
 It runs no step itself, so it is always free to kill one, and it kills them all when its worker
-has gone. Forking the worker would be unsafe, since the worker has threads and open connections.
+has gone. A running worker has threads and open connections, and is unsafe to fork. So the server
+is either forked before the worker runs, or started as a script that loads Django anew.
 
 To ask for a process, the worker sends two sockets. The new process takes calls on the first. The
 second is its lifeline: when the worker shuts it the process is killed, and when the process ends
@@ -123,16 +124,24 @@ def _load_project(worker: dict[str, Any]) -> None:
     django.setup()
 
 
-def main() -> NoReturn:
-    # Some platforms signal every process at a shutdown. The worker decides when steps end.
+def outlast_shutdown_signals() -> None:
+    """Some platforms signal every process at a shutdown. The worker decides when steps end."""
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _do_nothing)
         signal.siginterrupt(number, False)
+
+
+def main() -> NoReturn:
+    outlast_shutdown_signals()
     gc.disable()
     requests = socket.socket(fileno=int(sys.argv[1]))
     requests.set_inheritable(False)
     worker = json.load(sys.stdin)
     _load_project(worker)
+    serve_worker(requests, worker)
+
+
+def serve_worker(requests: socket.socket, worker: dict[str, Any]) -> NoReturn:
     from workflows.engine.effects.steps import process
 
     serve = process.prepare(worker)
