@@ -7,9 +7,11 @@ from waits.models import CommWaitPool
 from waits.nodes.callback_until import Miss, why_missed
 from waits.nodes.wait_data import CallbackData, IgnoredPosts
 from waits.stored_data import read_data, save_data
-from workflows.definition.values import Json, format_time
+from workflows.api.body_parsing import json_if_any
+from workflows.definition.values import Json, checked_json, format_time
 from workflows.engine import JobTransaction
 from workflows.errors import InvalidError
+from workflows.link_tokens import scrub
 from workflows.redaction import Redaction
 
 # For each wait, this many that fail the condition, and as many on which it can't be evaluated.
@@ -23,8 +25,13 @@ class Post(NamedTuple):
 
 
 def judge(wait: CommWaitPool, payload: Json) -> Post:
-    until = read_data(wait, CallbackData).get("until")
-    return Post(payload, why_missed(until, payload) if until else None)
+    if not (until := read_data(wait, CallbackData).get("until")):
+        return Post(payload, None)
+    # JSON that is sent as text, as `fetch` does by default, would otherwise pass for a ping.
+    if (data := json_if_any(payload)) is not payload:
+        checked_json([data], "The body, as part of a step's output,")
+        payload = scrub(data)
+    return Post(payload, why_missed(until, payload))
 
 
 def record_ignored(

@@ -36,6 +36,13 @@ def test_other_posts_are_recorded_and_leave_the_link_good(world, start):
     assert post({"ping": 1}).status_code == 404
 
 
+def test_json_that_is_sent_as_text_is_judged_as_data(world, start, http_server, client):
+    run, _ = start(SIGNED)
+    client.post(link_in(http_server.requests[-1]).url, '{"status": "signed"}', "text/plain")
+    world.work()
+    assert run.output("wait")["payload"] == {"status": "signed"}
+
+
 def test_the_record_is_bounded_and_the_wait_still_times_out(world, start):
     run, post = start(SIGNED)
     assert {post({"n": n}).status_code for n in range(MAX_IN_HISTORY + 2)} == {200}
@@ -49,7 +56,11 @@ def test_the_record_is_bounded_and_the_wait_still_times_out(world, start):
 
 @pytest.mark.parametrize(
     ("until", "body"),
-    [("payload.amount > 5", {"amount": "lots"}), ("payload.yes or payload.no", {"no": True})],
+    [
+        ("payload.amount > 5", {"amount": "lots"}),
+        ("payload.yes or payload.no", {"no": True}),
+        (SIGNED, [{"status": "declined"}]),
+    ],
 )
 def test_a_post_that_cant_be_judged_is_kept_and_is_not_taken_for_silence(world, start, until, body):
     run, post = start(until)

@@ -7,7 +7,7 @@ from waits.nodes.wait_data import StoredUntil
 from workflows.definition.analysis.output_reads import has_path, required_paths
 from workflows.definition.slots import Slot
 from workflows.definition.templates import TemplateError, compile_condition
-from workflows.definition.values import Json, checked_json
+from workflows.definition.values import Json, checked_json, to_json
 
 PAYLOAD = "payload"
 
@@ -35,16 +35,23 @@ def stored_until(slot: Slot, variables: Mapping[str, Any]) -> StoredUntil:
 
 def why_missed(until: StoredUntil, payload: Json) -> Miss | None:
     """Test a post. Returns None if it ends the wait."""
-    condition, posted = compile_condition(until["condition"]), {PAYLOAD: payload}
+    condition = compile_condition(until["condition"])
     try:
-        holds = condition.render(until["variables"] | posted)
+        holds = condition.render(until["variables"] | {PAYLOAD: payload})
     except TemplateError as error:
         # A ping has none of the fields. A post with only some of them may be the answer.
-        has_a_field = any(has_path(posted, path) for path in condition.references)
-        if not has_a_field:
+        fields = (path[1:] for path in condition.references if path[0] == PAYLOAD)
+        if not any(_has_field(payload, field) for field in fields):
             return Miss("It has none of the fields that `until` reads.")
         return Miss(f"`until` could not be evaluated: {error.message}", is_undecided=True)
     return None if holds is True else Miss("`until` was false.")
+
+
+def _has_field(payload: Json, field: tuple[str, ...]) -> bool:
+    if has_path(payload, field):
+        return True
+    # A list or XML may hold it, where the condition can't reach it.
+    return not isinstance(payload, dict) and field[-1] in to_json(payload)
 
 
 def _copy_of(value: Any, paths: set[tuple[str, ...]]) -> Json:
