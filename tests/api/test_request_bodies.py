@@ -65,6 +65,7 @@ def test_a_body_that_cannot_be_read_is_refused_with_the_cause():
         ((gzip.compress(b"") * 100, JSON, "gzip", 10_000), "400 invalid_encoding"),
         ((gzip.compress(b"x" * 1001), JSON, "gzip"), "413 too_large"),
         ((gzip.compress(b"x" * 600) * 2, JSON, "gzip"), "413 too_large"),
+        ((gzip.compress(b"[" + b"[]," * 500_000), JSON, "gzip", 2**21), "413 too_large"),
         ((RAW, JSON, "br"), "415 unsupported_encoding"),
         ((RAW, JSON, "gzip, gzip, gzip"), "415 unsupported_encoding"),
         ((TEXT.encode("latin-1"),), "400 invalid_encoding"),

@@ -43,6 +43,14 @@ def test_only_an_authentic_request_is_taken_and_only_once(world, sign):
     assert Event.objects.count() == 2
 
 
+def test_a_secret_that_anyone_could_guess_is_not_saved(world):
+    for signature in vendors.SIGNATURES.values():
+        for secret in ("", " ", "whsec_", "Bearer "):
+            settings = {"signature": signature, "secret": secret, **TO_EVENT}
+            saved = world.api.put("connections/vendor", {"kind": "webhook", "settings": settings})
+            assert refusal(saved) == (400, "invalid_connection"), settings
+
+
 def test_a_replay_cannot_be_renamed_but_equal_bodies_with_ids_of_their_own_both_count(world):
     def accepted(url, *requests):
         return [each.post(url).json().get("accepted") for each in requests]

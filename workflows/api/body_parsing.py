@@ -15,10 +15,12 @@ from django.http.multipartparser import MultiPartParser, MultiPartParserError
 
 from workflows.definition.strict_json import parse_json
 from workflows.definition.values import Json
-from workflows.errors import InvalidError
+from workflows.errors import InvalidError, TooLargeError
 
 FORM = "application/x-www-form-urlencoded"
 _MAX_FIELDS = 40_000
+# Each takes some fifty times its two bytes in memory, and they compress to almost nothing.
+_MAX_CONTAINERS = 500_000
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{1,100}encoding\s*=\s*["']([\w.:-]{1,40})""")
 # HTML's own field, and PayPal's.
 _CHARSET_FIELD = re.compile(rb"(?:^|&)(?:_charset_|charset)=([\w-]{1,40})(?:&|$)")
@@ -37,7 +39,7 @@ def parse_body(request: HttpRequest, body: bytes, *, json_in_fields: bool = True
             text = body.decode(charset).removeprefix("\ufeff")
             # `curl -d` gives JSON and text a form's type. A real form would escape the bracket.
             if _is_json(media_type) or (media_type == FORM and _opens_json(text)):
-                return parse_json(text)
+                return _parse_json(text)
             if media_type != FORM or "=" not in text:
                 return text
             fields = _fields(form_fields(text, charset).items())
@@ -57,8 +59,15 @@ def json_if_any(value: Json) -> Json:
     """Parse text that is a JSON object or list. Return anything else as it is."""
     if isinstance(value, str) and _opens_json(value):
         with suppress(InvalidError):
-            return parse_json(value)
+            return _parse_json(value)
     return value
+
+
+def _parse_json(text: str) -> Json:
+    if text.count("[") + text.count("{") > _MAX_CONTAINERS:
+        message = f"The body may have {_MAX_CONTAINERS:,} JSON objects and lists."
+        raise TooLargeError("too_large", message)
+    return parse_json(text)
 
 
 def _is_json(media_type: str) -> bool:

@@ -24,7 +24,7 @@ from waits.channels.webhook.templates import (
 from workflows.api.body_parsing import json_if_any, parse_body
 from workflows.api.waiting import MAX_WAIT_SECONDS, keeping_first_turn
 from workflows.definition.values import Json, checked_json
-from workflows.link_tokens import scrub
+from workflows.link_tokens import holds_token, scrub
 from workflows.workspaces.connection_kinds import (
     ConnectionKind,
     Incoming,
@@ -225,8 +225,8 @@ def _body(request: HttpRequest) -> Json:
     # Some vendors send JSON as text/plain, or with no type.
     body = json_if_any(parse_body(request, request.body))
     # For its depth. Its size matters only as far as the templates keep it.
-    checked_json(body, "The body", sys.maxsize)
-    return scrub(body)
+    text = checked_json(body, "The body", sys.maxsize)
+    return scrub(body) if holds_token(text) else body
 
 
 def _header_key(name: str) -> str:

@@ -63,6 +63,9 @@ class Signature(Schema):
                 Webhook(secret)
             except (ValueError, EmptyWebhookSecretError):
                 raise ValueError('It must be "whsec_" and then base64.') from None
+        # What an unset variable leaves of "Bearer $TOKEN" or "whsec_$KEY", which anyone can guess.
+        if secret.lower() in ("bearer", "whsec_"):
+            raise ValueError("It is only a prefix. Give the whole secret.")
 
     def verify(self, incoming: Incoming, secret: str) -> None:
         """Raise `NotAuthenticError` unless the request comes from someone who has the secret."""
