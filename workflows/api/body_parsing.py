@@ -7,7 +7,6 @@ from contextlib import suppress
 from io import BytesIO
 from urllib.parse import parse_qs
 
-import webencodings
 from django.core.exceptions import SuspiciousOperation
 from django.core.files.uploadhandler import MemoryFileUploadHandler
 from django.http import HttpRequest
@@ -16,6 +15,7 @@ from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from workflows.definition.strict_json import parse_json
 from workflows.definition.values import Json
 from workflows.errors import InvalidError, TooLargeError
+from workflows.outbound.charsets import codec_for
 
 FORM = "application/x-www-form-urlencoded"
 _MAX_FIELDS = 40_000
@@ -88,20 +88,12 @@ def _charset(request: HttpRequest, body: bytes) -> str:
     # Frameworks label JSON with their default charset, and send UTF-8 all the same.
     if _is_json(media_type) and not body.isascii() and _is_utf8(body):
         return "utf-8"
-    if declared := _codec((request.content_params or {}).get("charset", "")):
+    if declared := codec_for((request.content_params or {}).get("charset", "")):
         return declared
     named = _CHARSET_FIELD.search(body) if media_type == FORM else _XML_ENCODING.match(body)
-    codec = named and _codec(named[1].decode())
+    codec = named and codec_for(named[1].decode())
     # A name that could be read as ASCII is not written in UTF-16.
     return codec if codec and not codec.startswith("utf-16") else "utf-8"
-
-
-def _codec(label: str) -> str | None:
-    # The web's own list: Python's has codecs that are no charsets, some of them quadratic.
-    encoding = webencodings.lookup(label) if label.isascii() else None
-    if encoding is None or encoding.name in ("replacement", "x-user-defined"):
-        return None
-    return str(encoding.codec_info.name)
 
 
 def _is_utf8(body: bytes) -> bool:
@@ -115,7 +107,7 @@ def _is_utf8(body: bytes) -> bool:
 def _multipart(request: HttpRequest, body: bytes) -> dict[str, Json]:
     meta = {"CONTENT_TYPE": request.META["CONTENT_TYPE"], "CONTENT_LENGTH": len(body)}
     parameters = request.content_params or {}
-    charset = "utf-8" if _is_utf8(body) else _codec(parameters.get("charset", ""))
+    charset = "utf-8" if _is_utf8(body) else codec_for(parameters.get("charset", ""))
     try:
         handlers = [MemoryFileUploadHandler()]
         fields, files = MultiPartParser(meta, BytesIO(body), handlers, charset or "utf-8").parse()

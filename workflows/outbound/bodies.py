@@ -9,10 +9,9 @@ from email.message import Message
 from email.policy import HTTP
 from urllib.parse import unquote, urlsplit
 
-import webencodings
-
 from workflows.errors import InvalidError
 from workflows.files.names import clean_name
+from workflows.outbound.charsets import codec_for
 
 _TEXT_TYPE = re.compile(r"text/.*|.*[/+.-](?:nd)?(?:json|xml|yaml|javascript|urlencoded|csv)")
 _FILE_TYPE = re.compile(r"(?:image|audio|video|font)/.*|application/(?:x-)?(?:pdf|zip|gzip)")
@@ -96,16 +95,11 @@ def _charsets(headers: Mapping[str, str], body: bytes) -> Iterator[str]:
     # Frameworks label JSON with their default charset, and send UTF-8 all the same.
     if is_json(headers) and b"\0" not in body[:4]:
         yield "utf-8"
-    if declared := _CHARSET.search(headers.get("Content-Type", "")):
-        yield from _codec(declared[1])
-    if own := _OWN_CHARSET.search(body[:_HEAD_BYTES]):
-        # A name that could be read as ASCII is not written in UTF-16.
-        yield from (name for name in _codec(own[1].decode()) if not name.startswith("utf-16"))
+    declared = _CHARSET.search(headers.get("Content-Type", ""))
+    if declared and (codec := codec_for(declared[1])):
+        yield codec
+    own = _OWN_CHARSET.search(body[:_HEAD_BYTES])
+    # A name that could be read as ASCII is not written in UTF-16.
+    if own and (codec := codec_for(own[1].decode())) and not codec.startswith("utf-16"):
+        yield codec
     yield "utf-8"
-
-
-def _codec(label: str) -> Iterator[str]:
-    # The web's own list: Python's has codecs that are no charsets, some of them quadratic.
-    encoding = webencodings.lookup(label)
-    if encoding and encoding.name not in ("replacement", "x-user-defined"):
-        yield encoding.codec_info.name
