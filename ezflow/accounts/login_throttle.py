@@ -69,7 +69,7 @@ def _repeats_login(request: HttpRequest) -> bool:
     route, user = request.resolver_match, request.user
     if not (route and route.url_name == "login" and user.is_authenticated):
         return False
-    return find_login(request.POST.get("username", "")) == user
+    return bool(find_login(request.POST.get("username", "")) == user)
 
 
 def _limits(request: HttpRequest) -> list[Limit]:
