@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from django.db import IntegrityError, connection, transaction
 
@@ -83,6 +85,18 @@ def test_a_query_sees_the_writes_that_were_not_yet_sent(steps, new_step):
         writer.delete(Step, [steps[1].id])
         seen = dict(Step.objects.values_list("position", "status"))
     assert (seen[0], 1 in seen, 8 in seen) == ("failed", False, True)
+
+
+@pytest.mark.postgres
+def test_a_failed_write_is_not_lost_when_a_querys_error_is_caught(steps):
+    def write():
+        with writing() as writer:
+            writer.update(Step, [{"id": steps[0].id, "labels": [object()]}])
+            with suppress(ValueError):
+                Step.objects.count()
+
+    with pytest.raises(ValueError, match="serialize"):
+        write()
 
 
 def test_writes_to_one_row_keep_their_order(steps):

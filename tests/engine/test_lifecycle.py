@@ -17,6 +17,7 @@ from workflows.engine.lifecycle.start import start_job
 from workflows.engine.transaction import JobTransaction
 from workflows.errors import ConflictError, EzFlowError
 from workflows.models import HistoryEntry, Job, ResumeWorkflowSnapshot, Step
+from workflows.queue.work_queue import work_queues
 
 NAP = "nodes: [{id: nap, type: DELAY, duration: PT1H}]"
 NAP_AND_PAY = "nodes: [{id: nap, type: DELAY, duration: PT1H}, {id: pay, type: CALL, name: pay}]"
@@ -174,6 +175,17 @@ def test_a_job_that_the_database_refuses_holds_up_no_other(
     refused_by_the_database.clear()
     world.skip(minutes=1)
     assert bad.status == status
+
+
+def test_a_failing_turn_does_not_undo_the_result_of_a_call(world, partner, monkeypatch):
+    run = world.start("nodes: [{id: pay, type: CALL, name: pay}]", work=False)
+    work_queues["ezflow.turns"].work()
+    with monkeypatch.context() as patch:
+        patch.setattr("workflows.engine.turns.advance", lambda *_: 1 / 0)
+        world.work()
+    assert (run.steps["pay"], run.error["code"]) == ("completed", "internal_error")
+    world.skip(minutes=1)
+    assert (run.status, len(partner.calls)) == ("COMPLETED", 1)
 
 
 def test_a_misspelt_slug_gets_the_nearest_of_this_workspaces(world):

@@ -122,9 +122,17 @@ class _PostgresWriter(_ImmediateWriter):
         return self._writes.setdefault(sql, _Write([], []))
 
     def send(self) -> None:
-        writes, self._writes, self._keys = self._writes, {}, {}
-        if not writes:
-            return
+        writes, self._writes = self._writes, {}
+        try:
+            if writes:
+                self._execute(writes)
+        except BaseException:
+            # The query that needed them may have its error caught. The block must still fail.
+            self._writes = writes
+            raise
+        self._keys = {}
+
+    def _execute(self, writes: dict[str, _Write]) -> None:
         parameters = []
         for write in writes.values():
             parameters += [to_json(write.rows).decode()] if write.rows else []
