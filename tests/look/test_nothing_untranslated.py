@@ -52,7 +52,9 @@ def pseudo(text):
 
 def readable_text(html):
     root = lxml.html.document_fromstring(f"{html}<p></p>")
-    return " ".join(root.xpath(f"//text()[not(parent::style)] | {SPOKEN_ATTRIBUTES}"))
+    return " ".join(
+        root.xpath(f"//text()[not(parent::style | parent::script)] | {SPOKEN_ATTRIBUTES}")
+    )
 
 
 def latin_words(text):
