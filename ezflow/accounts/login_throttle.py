@@ -74,12 +74,16 @@ def _repeats_login(request: HttpRequest) -> bool:
 
 def _limits(request: HttpRequest) -> list[Limit]:
     account, address = _account_digest(request), client_network(request)
+    # Failures count against one password, so that whoever has just reset theirs gets in.
+    user = find_login(request.POST.get("username", ""))
+    target = f"{account} {user.password if user else ''}"
     if browser := request.get_signed_cookie(_COOKIE, None, salt=account, max_age=_COOKIE_AGE):
-        return [Limit(counter_name("browser", browser), _MAX_PER_BROWSER, LOGIN_WINDOW)]
-    both = counter_name("both", f"{address} {account}")
+        own = counter_name("browser", f"{browser} {target}")
+        return [Limit(own, _MAX_PER_BROWSER, LOGIN_WINDOW)]
+    both = counter_name("both", f"{address} {target}")
     return [
         Limit(both, _MAX_PER_ACCOUNT_AND_ADDRESS, LOGIN_WINDOW),
-        Limit(account, _MAX_PER_ACCOUNT, LOGIN_WINDOW),
+        Limit(counter_name("account", target), _MAX_PER_ACCOUNT, LOGIN_WINDOW),
         Limit(counter_name("address", address), _MAX_PER_ADDRESS, LOGIN_WINDOW),
     ]
 

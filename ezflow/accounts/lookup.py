@@ -37,9 +37,12 @@ def find_login(typed: str) -> Any:
         return None
     if "@" not in name:
         return get_user_model()._default_manager.filter(username=name).first()
-    accounts = list(accounts_known_as(name))
+    as_typed = typed.strip()[:_MAX_LENGTH]
+    # Also by the exact name, since SQLite ignores the case of ASCII letters only.
+    exact = get_user_model()._default_manager.filter(username=as_typed)
+    accounts = list(accounts_known_as(name) | exact)
     for candidates in (
-        [each for each in accounts if each.username == typed.strip()],
+        [each for each in accounts if each.username == as_typed],
         [each for each in accounts if normalize_address(each.username) == name],
         [each for each in accounts if normalize_address(each.email) == name],
         accounts,

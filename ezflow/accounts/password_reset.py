@@ -105,7 +105,10 @@ def reset(request: HttpRequest, token: str) -> HttpResponse:
             gettext("This link is no longer active"),
             gettext("It has expired, or the password has been changed since it was sent."),
             HTTPStatus.NOT_FOUND,
-            {gettext("Ask for a new link"): reverse("ezflow-password-forgotten")},
+            {
+                gettext("Ask for a new link"): reverse("ezflow-password-forgotten"),
+                gettext("Back to the login"): reverse("login"),
+            },
         )
     problem = new_password_problem(request, user) if request.method == "POST" else ""
     if problem or request.method != "POST":

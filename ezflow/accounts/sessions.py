@@ -3,7 +3,9 @@
 import hashlib
 from typing import Any
 
+from django.contrib.auth import BACKEND_SESSION_KEY, SESSION_KEY
 from django.contrib.sessions.backends import db
+from django.contrib.sessions.models import Session
 
 from workflows.db import clock
 
@@ -31,3 +33,13 @@ class SessionStore(db.SessionStore):
 
     def delete(self, session_key: str | None = None) -> None:
         super().delete(_digest(session_key or self.session_key))
+
+
+def end_sessions(user: Any, backend: str) -> None:
+    """Delete the sessions in which `user` logged in through `backend`. It reads every session."""
+    decode, ended = SessionStore().decode, []
+    for session in Session.objects.filter(expire_date__gt=clock.now()).iterator():
+        data = decode(session.session_data)
+        if (data.get(SESSION_KEY), data.get(BACKEND_SESSION_KEY)) == (str(user.pk), backend):
+            ended.append(session.pk)
+    Session.objects.filter(pk__in=ended).delete()

@@ -21,6 +21,7 @@ from ezflow.accounts.invitation_pages import page_of
 from ezflow.accounts.invitations import status_of
 from ezflow.accounts.login import next_url
 from ezflow.accounts.lookup import accounts_known_as, find_login
+from ezflow.accounts.sessions import end_sessions
 from waits.web.pages import look_of_request, render_notice
 from workflows.errors import EzFlowError, ForbiddenError, InvalidError, NotFoundError
 from workflows.translation import gettext
@@ -62,7 +63,8 @@ def callback(request: HttpRequest) -> HttpResponse:
         return _refusal(request, why, HTTPStatus.BAD_REQUEST)
     except EzFlowError as error:
         return _refusal(request, error.message, error.status)
-    request.session.pop(_NEXT, None)
+    # A new session, since tying the account may have deleted this one.
+    request.session.flush()
     auth.login(request, user, SINGLE_SIGN_ON)
     return HttpResponseRedirect(after or reverse("home"))
 
@@ -103,6 +105,9 @@ def _tie(subject: str, verified_address: str, after: str) -> Any:
             address=address,
         )
         raise ForbiddenError("tied_to_another", why)
+    if Identity.objects.filter(user=user).exclude(issuer=settings.EZFLOW_OIDC_ISSUER).exists():
+        # Or those from the earlier provider would work again.
+        end_sessions(user, SINGLE_SIGN_ON)
     with acting_as(address, Route.INBOX):
         for member in Member.objects.filter(user=None, email=address):
             tie_account(member, user)
@@ -125,6 +130,7 @@ def untie(name: str) -> Any:
     user = find_login(name)
     if user is None or not Identity.objects.filter(user=user).delete()[0]:
         raise NotFoundError("not_tied", f"No account of {name!r} is tied to single sign-on.")
+    end_sessions(user, SINGLE_SIGN_ON)
     for member in Member.objects.filter(user=user):
         log_change(member.workspace_id, f"Untied {member} from their single sign-on.")
     return user

@@ -40,6 +40,22 @@ def test_an_address_logs_in_whatever_its_case_and_its_spellings_share_one_limit(
     assert [log_in(name, "guess").status_code for name in spellings] == [200] * 5 + [429]
 
 
+def test_a_login_name_that_is_no_valid_address_still_logs_in(world):
+    User.objects.create_user("Özil@Example.org", password=PASSWORD)
+    assert who(log_in("Özil@Example.org", PASSWORD).client) == "Özil@Example.org"
+
+
+@pytest.mark.parametrize("is_known_browser", [False, True])
+def test_someone_who_guessed_too_often_gets_in_at_once_after_a_reset(world, is_known_browser):
+    member_with_password(world.workspace, ANN)
+    browser = log_in(ANN, "the old password").client if is_known_browser else new_browser()
+    assert [log_in(ANN, "guess", browser).status_code for _ in range(6)][-1] == 429
+    ask(ANN)
+    world.work()
+    form_in(new_browser().get(last_link(ANN))).send(**NEW_PASSWORD)
+    assert who(log_in(ANN, PASSWORD, browser).client) == ANN
+
+
 def test_a_link_sets_the_password_once_and_ends_other_sessions_and_links(world):
     member_with_password(world.workspace, ANN)
     thief = log_in(ANN, "the old password").client

@@ -54,7 +54,7 @@ def test_it_ties_by_a_verified_address_once_and_then_goes_by_the_subject(world, 
     call_command("reset-sso", ANN, stdout=io.StringIO())
     with pytest.raises(CommandError, match="is tied to single sign-on"):
         call_command("reset-sso", ANN)
-    assert (who(first.client), who(sso(provider).client)) == ("", ANN)
+    assert (who(sso(provider).client), who(first.client)) == (ANN, "")
     User.objects.update(is_active=False)
     assert "deactivated" in words(sso(provider))
 
@@ -111,6 +111,15 @@ def test_the_same_subject_at_another_issuer_is_another_person(provider, ann):
     Identity.objects.create(user=ann, issuer="https://earlier.example", subject="1001")
     provider.logs_in("stranger@example.org", subject="1001")
     assert sso(provider).status_code == 403
+
+
+def test_sessions_from_an_earlier_issuer_stay_ended_when_the_account_is_tied_anew(provider, ann):
+    stolen, hers = sso(provider).client, sso(provider).client
+    member_with_password(Member.objects.get().workspace, "bob@example.org", password=PASSWORD)
+    bobs = log_in("bob@example.org", PASSWORD).client
+    Identity.objects.update(issuer="https://earlier.example")
+    sso(provider, hers)
+    assert (who(hers), who(stolen), who(bobs)) == (ANN, "", "bob@example.org")
 
 
 def test_the_address_may_be_in_the_user_info_alone_and_a_superuser_needs_no_membership(
