@@ -4,10 +4,12 @@
 #   ezflow apply examples/access-review.yaml
 #   ezflow run access-review --input '{"count": 200}'
 #
-# Answer a few from the mailbox, and follow the Job in the admin.
+# Answer a few from the inbox or the mailbox, and follow the Job in the console.
 # `ezflow demo` has the steps. Elsewhere, set EZFLOW_STEP_MODULES=ezflow.example_steps.
 slug: access-review
 name: Access review
+inputs:
+  - {name: count, type: number, required: true, min: 1, default: 20}
 nodes:
   - {id: grants, type: PYTHON, step: example.list_grants, args: {count: "{{ input.count }}"}}
   - id: review

@@ -8,6 +8,8 @@
 # Outside the demo, first save a connection named `mail`: see docs/email.md.
 slug: double-opt-in
 name: Double opt-in
+inputs:
+  - {name: email, required: true}
 nodes:
   # It doesn't sleep: it fixes the decision's deadline, and goes on.
   - {id: timer, type: WAKEUP_TIMER, duration: P2D, sleepImmediately: false}

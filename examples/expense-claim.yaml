@@ -1,4 +1,9 @@
 # A member fills in a form, finance decides, and the member sees the outcome in their inbox.
+#
+# Under `ezflow demo`, open "Your requests" in the inbox, and then log in as finance@example.com. Or:
+#
+#   ezflow run expense-claim --requester ops@example.com --input \
+#     '{"purpose": "a train ticket", "lines": [{"day": "2027-01-04", "amount": 89}]}'
 slug: expense-claim
 name: Expense claim
 inputs:
@@ -21,7 +26,7 @@ nodes:
     type: WAIT_FOR_APPROVAL
     approvers: [finance@example.com]
     message: >-
-      {{ job.requester }} claims {{ input.lines | sum: 'amount' }} {{ input.currency }}
+      {{ job.requester | default: 'Someone' }} claims {{ input.lines | sum: 'amount' }} {{ input.currency }}
       for {{ input.purpose }}.
     attachments: ["{{ input.receipt | default: nil }}"]
     timeout: P7D

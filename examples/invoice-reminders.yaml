@@ -12,6 +12,10 @@
 # Outside the demo, first save a connection named `mail`: see docs/email.md.
 slug: invoice-reminders
 name: Invoice reminders
+inputs:
+  - {name: number, type: number, required: true}
+  - {name: amount, type: number, required: true}
+  - {name: email, required: true}
 stopOn:
   - {event: paid, correlationId: "invoice-{{ input.number }}"}
 nodes:

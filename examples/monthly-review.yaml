@@ -3,10 +3,14 @@
 #   ezflow apply examples/monthly-review.yaml
 #   ezflow schedules
 #
-# To try it today, press "Run now" on the workflow's Triggers tab in the console.
+# To try it today, press "Run now" on the workflow's Triggers tab in the console. Or:
+#
+#   ezflow run monthly-review --input '{"month": "2027-01"}'
 slug: monthly-review
 name: Monthly review
 timezone: Europe/Berlin
+inputs:
+  - {name: month, label: "Month, such as 2027-01", required: true}
 triggers:
   - id: month-end
     cron: "0 17 L * *"

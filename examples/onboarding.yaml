@@ -10,6 +10,10 @@
 # "finish_setup" that has one body parameter.
 slug: onboarding
 name: Onboarding
+inputs:
+  - {name: name, required: true}
+  - {name: email, required: true}
+  - {name: phone, required: true}
 nodes:
   - id: welcome
     type: SEND_EMAIL

@@ -6,9 +6,14 @@
 #     '{"requester": "dev@example.com", "system": "orders-db", "reason": "A stuck migration"}'
 #
 # It needs a Slack app, saved as the connection "slack" (docs/slack.md) and invited to #approvals.
-# Change the addresses to those of people in your Slack team.
+# A test Job needs the connection in test mode too. Change the addresses, the requester's too,
+# to those of people in your Slack team.
 slug: production-access
 name: Production access
+inputs:
+  - {name: requester, required: true}
+  - {name: system, required: true}
+  - {name: reason, required: true}
 nodes:
   - id: ask
     type: SLACK_APPROVAL

@@ -4,6 +4,8 @@
 #   ezflow run purchase --input '{"item": "a laptop"}'
 slug: purchase
 name: Purchase
+inputs:
+  - {name: item, required: true}
 nodes:
   - id: approval
     type: RUN_WORKFLOW

@@ -1,6 +1,7 @@
 # A till asks by webhook whether it may take a voucher, and gets its answer in the same request.
 #
 #   ezflow apply examples/redeem-voucher.yaml
+#   ezflow run redeem-voucher --input '{"code": "SPRING-7", "receipt": "R-1042"}'
 #
 # Then add a connection of the kind `webhook`, and give the till its `webhookUrl`:
 #

@@ -7,6 +7,10 @@
 slug: refund
 name: Refund approval
 timezone: Europe/Berlin
+inputs:
+  - {name: amount, type: number, required: true}
+  - {name: customer, default: a customer}
+  - {name: requester}
 nodes:
   - {id: large, type: IF, condition: "input.amount > 500"}
   - id: wait

@@ -4,11 +4,16 @@
 #   ezflow apply examples/temporary-access*.yaml
 #   ezflow run temporary-access --input '{"user": "dev@example.com", "role": "db-admin", "for": "PT2M"}'
 #
-# Approve it from the mailbox, and cancel the Job in the admin to see the clean-up run.
+# Approve it from the mailbox, and cancel the Job in the console to see the clean-up run.
 # `ezflow demo` has the steps. Elsewhere, set EZFLOW_STEP_MODULES=ezflow.example_steps.
 slug: temporary-access
 name: Temporary access
 onAbort: temporary-access-clean-up
+inputs:
+  - {name: user, required: true}
+  - {name: role, required: true}
+  - {name: for, label: "How long, such as PT2M", required: true}
+  - {name: requester}
 nodes:
   - id: ask
     type: WAIT_FOR_APPROVAL

@@ -4,6 +4,9 @@
 #   ezflow run time-off --input '{"days": 3, "manager": "lead@example.com"}'
 slug: time-off
 name: Time off
+inputs:
+  - {name: days, type: number, required: true}
+  - {name: manager, required: true, default: lead@example.com}
 nodes:
   - id: approval
     type: RUN_WORKFLOW

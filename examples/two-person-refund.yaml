@@ -8,6 +8,11 @@ slug: two-person-refund
 name: Two-person refund
 timezone: Europe/Berlin
 businessHours: {days: mon-fri, from: "09:00", to: "17:00"}
+inputs:
+  - {name: amount, type: number, required: true}
+  - {name: customer, required: true}
+  - {name: reason, required: true}
+  - {name: requester, required: true}
 nodes:
   - id: review
     type: WAIT_FOR_APPROVAL

@@ -10,6 +10,9 @@
 # EZFLOW_STEP_MODULES=ezflow.example_steps.
 slug: vendor-signature
 name: Vendor signature
+inputs:
+  - {name: contract, required: true}
+  - {name: signer, required: true}
 nodes:
   - id: request
     type: PYTHON

@@ -3,9 +3,9 @@ import pytest
 INPUT = {"email": "kim@example.org", "number": 1042, "amount": 250}
 
 
-def start(flows, name):
+def start(flows, name, input=INPUT):
     flows.load(f"examples/{name}.yaml")
-    return flows.start(name, INPUT)
+    return flows.start(name, input)
 
 
 def subjects(flows):
@@ -16,7 +16,7 @@ def subjects(flows):
     ("button", "end"), [("yes", "confirmed"), ("no", "declined"), (None, "declined")]
 )
 def test_the_opt_in_confirms_only_on_yes(flows, button, end):
-    job = start(flows, "double-opt-in")
+    job = start(flows, "double-opt-in", {"email": INPUT["email"]})
     question = flows.mail()
     flows.skip(hours=47)
     if button:

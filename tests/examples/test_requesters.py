@@ -9,7 +9,10 @@ OPS = "ops@example.com"
     ("slug", "input"),
     [
         ("temporary-access", {"user": "Ops+db@example.com", "role": "db-admin", "for": "PT2M"}),
-        ("temporary-access", {"user": "dev@example.com", "requester": OPS, "role": "", "for": ""}),
+        (
+            "temporary-access",
+            {"user": "dev@example.com", "requester": OPS, "role": "r", "for": "P1D"},
+        ),
         ("refund", {"amount": 700, "customer": "ACME Ltd", "requester": OPS}),
     ],
 )

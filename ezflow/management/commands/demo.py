@@ -10,6 +10,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import CommandError
 from django.db import transaction
+from django.db.models import Q
 
 import ezflow
 from ezflow.conf.datadir import DataDir
@@ -26,6 +27,8 @@ from workflows.workspaces.models import Mode, Role, Workspace
 
 # The approver in examples/refund.yaml.
 LOGIN = "ops@example.com"
+# Whom the other examples ask.
+COLLEAGUES = ("finance@example.com", "lead@example.com", "sales@example.com", "cfo@example.com")
 REFUND = {"amount": 700, "customer": "Acme GmbH"}
 # `make demo` runs it from a virtual environment that is not on the path.
 PROGRAM = "ezflow" if shutil.which("ezflow") else sys.argv[0]
@@ -48,6 +51,19 @@ def _connect_mailbox(workspace: Workspace) -> None:
             connections.save_connection(workspace, mode, MAIL, "mailbox", sender)
 
 
+def _add_colleagues(workspace: Workspace, owner: User) -> list[str]:
+    """Give each a login with the owner's password. Someone who has an account keeps their own."""
+    added = [address for address in COLLEAGUES if not _has_account(address)]
+    for address in added:
+        user = User.objects.create(username=address, email=address, password=owner.password)
+        members.add_member(workspace, address, user=user)
+    return added
+
+
+def _has_account(address: str) -> bool:
+    return User.objects.filter(Q(username__iexact=address) | Q(email__iexact=address)).exists()
+
+
 @transaction.atomic
 def _set_up(data: DataDir) -> None:
     workspace = Workspace.objects.filter(slug="default").first()
@@ -55,6 +71,7 @@ def _set_up(data: DataDir) -> None:
     login = {"password": secrets.token_urlsafe(12), "key": keys.new_key(workspace, Mode.LIVE)}
     user = User.objects.create_superuser(LOGIN, LOGIN, login["password"])
     members.add_member(workspace, LOGIN, Role.OWNER, user=user)
+    login["approvers"] = ", ".join(_add_colleagues(workspace, user))
     domains.trust_domain(workspace, "example.com")
     _connect_mailbox(workspace)
     for example in in_saving_order(check_file(str(path)) for path in examples()):
@@ -80,7 +97,10 @@ def _credentials(data: DataDir) -> list[tuple[str, str]]:
         password = f"your own (`{PROGRAM} changepassword {LOGIN}` resets it)"
     if not keys.authenticate(key):
         key = f"none to show (`{PROGRAM} workspace new-key default` makes one)"
-    return [("  Login", LOGIN), ("  Password", password), ("  API key", key)]
+    rows = [("  Login", LOGIN), ("  Password", password), ("  API key", key)]
+    if password == login["password"] and login.get("approvers"):
+        rows.append(("  Approvers", f"{login['approvers']} (same password)"))
+    return rows
 
 
 class Command(serve.Command):
