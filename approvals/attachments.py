@@ -65,7 +65,11 @@ def download_by_ticket(request: HttpRequest, ticket: str) -> HttpResponseBase:
     try:
         return download(request, _file_of(ticket, request))
     except EzFlowError as error:
-        context = {"problem": {"detail": error.message}, "look": look_of_visitor(request)}
+        context: dict[str, object] = {
+            "problem": {"detail": error.message},
+            "look": look_of_visitor(request),
+        }
+        context["is_final"] = isinstance(error, NotFoundError)
         return render_page("ezflow/links/trouble.html", context, error.status)
 
 

@@ -235,8 +235,9 @@ def visit_login_and_membership(tour, settings, smtp_server):
 
 def visit_accounts(tour):
     browser = Client(enforce_csrf_checks=True, headers=BROWSER | {"Accept-Language": "ru"})
-    Workspace.objects.update(slug="1")
-    invite(Workspace.objects.get(), "guest@example.com")
+    workspace = Workspace.objects.filter(id=tour.world.workspace.id)
+    workspace.update(slug="1")
+    invite(workspace.get(), "guest@example.com")
     form = form_in(tour.read(browser.get(last_link("guest@example.com"), follow=True)))
     for password in ("", "я", "password"):
         tour.read(form.send(new_password1=password, new_password2=password), 400)

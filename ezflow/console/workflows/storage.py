@@ -40,6 +40,8 @@ def listing(visit: Visit) -> HttpResponse:
     rows = [Row(each, _key(each), _preview(each)) for each in page]
     context = {
         "title": "Stored values",
+        "workflow": workflow,
+        "tab": "storage",
         "choices": user_workflows(visit.workspace).order_by("slug"),
         "chosen": {"mode": mode, "workflow": slug, "key": key},
         "page": page,

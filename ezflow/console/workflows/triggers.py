@@ -60,7 +60,7 @@ def run_schedule(visit: Visit, slug: str, name: str) -> HttpResponse:
 
     return confirm(
         visit,
-        title=f"Run {name} now?",
+        title=f"Run the schedule {name} now?",
         consequence=f"This starts a live Job of {workflow.name} with the schedule's input. "
         "The planned times stay as they are.",
         button="Run now",
