@@ -123,6 +123,7 @@ class DecideView(ApiView):
         "Cast a person's vote",
         {200: CastVote},
         body=NewVote,
+        sample={"as": "ops@example.com", "decision": "approve", "comment": "Checked"},
         scopes=[Scope.DECIDE],
     )
     def post(self, request: Request, id: str) -> Response:

@@ -149,7 +149,13 @@ class Extension(Fields):
 
 
 class ExtendView(OneWaitView):
-    @Operation("extendWait", "Move a wait's deadline later", {200: Wait}, body=Extension)
+    @Operation(
+        "extendWait",
+        "Move a wait's deadline later",
+        {200: Wait},
+        body=Extension,
+        sample={"by": "P1D"},
+    )
     def post(self, request: Request, id: str) -> Response:
         wait = self.wait(id)
         extend_wait(wait, self.body(Extension).when(), actor=self.actor)
@@ -161,7 +167,13 @@ class Resending(Fields):
 
 
 class ResendView(OneWaitView):
-    @Operation("resendWait", "Ask a wait's recipients again", {200: Wait}, body=Resending)
+    @Operation(
+        "resendWait",
+        "Ask a wait's recipients again",
+        {200: Wait},
+        body=Resending,
+        sample={},
+    )
     def post(self, request: Request, id: str) -> Response:
         wait = self.wait(id)
         resend_wait(wait, self.body(Resending).to, actor=self.actor)
@@ -174,7 +186,13 @@ class Reassignment(Fields):
 
 
 class ReassignView(OneWaitView):
-    @Operation("reassignWait", "Ask someone else instead", {200: Wait}, body=Reassignment)
+    @Operation(
+        "reassignWait",
+        "Ask someone else instead",
+        {200: Wait},
+        body=Reassignment,
+        sample={"from": "ops@example.com", "to": "finance@example.com"},
+    )
     def post(self, request: Request, id: str) -> Response:
         wait, body = self.wait(id), self.body(Reassignment)
         reassign_wait(wait, body.absent, body.to, actor=self.actor)

@@ -50,6 +50,7 @@ class AsksView(_AskView):
         "Ask people for an approval, with no workflow",
         {201: Ask},
         body=NewAsk,
+        sample={"to": ["ops@example.com"], "message": "May I restart the shop?", "timeout": "PT1H"},
         query=WaitQuery,
         headers={"Idempotency-Key": "A repeat by the same API key gets the same ask."},
         scopes=[Scope.ASK],

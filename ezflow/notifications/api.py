@@ -102,7 +102,8 @@ class SubscriptionView(ApiView):
         "saveSubscription",
         "Subscribe to notifications",
         {200: Subscription, 201: Subscription},
-        NewSubscription,
+        body=NewSubscription,
+        sample={"events": ["job.failed"], "email": "ops@example.com"},
     )
     def put(self, request: Request, name: str) -> Response:
         """It belongs to the key's mode. Only the first answer for a `url` has its `secret`."""

@@ -51,6 +51,7 @@ class ErasuresView(ApiView):
         "Erase an address from finished Jobs, decision records, events and stored values",
         {200: Erasure},
         body=ErasureRequest,
+        sample={"address": "kim@example.org", "dryRun": True},
     )
     def post(self, request: Request) -> Response:
         """Works for a few seconds. Call it again with `cursor` until that is null."""

@@ -1,10 +1,10 @@
-import pytest
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.settings import patched_settings
 from drf_spectacular.validation import validate_schema
 from jsonschema import Draft202012Validator
 
 from tests.api.conftest import BROKEN
+from tests.support.accessibility import find_barriers
 from workflows.api.api_docs import generate_document
 
 
@@ -39,13 +39,21 @@ def test_answers_have_the_fields_that_the_document_promises(api, start, client):
         validator.validate(response.getvalue().decode() if response.streaming else response.json())
 
 
-@pytest.mark.django_db(transaction=True)
-def test_the_page_lists_the_calls_and_loads_nothing_from_other_hosts(page, live_server):
+def test_the_page_sends_a_sample_and_loads_nothing_from_other_hosts(page, live_server, world):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     page.goto(f"{live_server.url}/api/v1/docs/")
-    page.get_by_text("Start a Job").click()
-    page.get_by_text("Idempotency-Key").wait_for()
+    page.get_by_role("button", name="Authorize", exact=True).click()
+    page.get_by_label("auth-bearer-value").fill(world.api.key)
+    page.get_by_role("button", name="Apply credentials").click()
+    page.get_by_role("button", name="Close").last.click()
+    page.get_by_text("Save a definition").click()
+    page.get_by_role("button", name="Try it out").click()
+    with page.expect_response("**/workflows/*") as saved:
+        page.get_by_role("button", name="Execute").click()
+    assert saved.value.status == 201
+    page.get_by_text("Server response").wait_for()
+    assert find_barriers(page) == []
     assert all(url.startswith((live_server.url, "data:")) for url in requested)
 
 

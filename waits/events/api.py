@@ -55,6 +55,7 @@ class EventsView(ApiView):
         "Post events",
         {202: EventsReceived},
         body=PostedEvent | list[PostedEvent],
+        sample={"event": "paid", "correlationId": "invoice-1042"},
         scopes=[Scope.RUN],
     )
     def post(self, request: Request) -> Response:

@@ -78,7 +78,13 @@ class GroupView(ApiView):
     def get(self, request: Request, name: str) -> Response:
         return Response(describe_group(groups.get_group(self.workspace, self.mode, name)))
 
-    @Operation("putGroup", "Create or replace a group", {200: Group, 201: Group}, body=GroupBody)
+    @Operation(
+        "putGroup",
+        "Create or replace a group",
+        {200: Group, 201: Group},
+        body=GroupBody,
+        sample={"members": ["ops@example.com", "finance@example.com"]},
+    )
     def put(self, request: Request, name: str) -> Response:
         """Whoever is left out loses their say in open approvals."""
         created = groups.put_group(self.workspace, self.mode, name, self.body(GroupBody).members)
@@ -110,7 +116,15 @@ class DelegationView(ApiView):
         return Response(describe_delegation(delegation))
 
     @Operation(
-        "putDelegation", "Let someone decide for a person", {200: Delegation}, body=DelegationBody
+        "putDelegation",
+        "Let someone decide for a person",
+        {200: Delegation},
+        body=DelegationBody,
+        sample={
+            "to": "lead@example.com",
+            "starts": "2099-08-01T00:00:00Z",
+            "ends": "2099-08-15T00:00:00Z",
+        },
     )
     def put(self, request: Request, address: str) -> Response:
         """It replaces the one that they had, and covers their open approvals too."""

@@ -98,7 +98,11 @@ class ConnectionView(ApiView):
         return Response(shown)
 
     @Operation(
-        "saveConnection", "Save a connection", {200: Connection, 201: Connection}, NewConnection
+        "saveConnection",
+        "Save a connection",
+        {200: Connection, 201: Connection},
+        body=NewConnection,
+        sample={"kind": "http", "settings": {"baseUrl": "https://api.example.com"}},
     )
     def put(self, request: Request, name: str) -> Response:
         """It belongs to the key's mode. Saving again replaces all but the webhook URL."""

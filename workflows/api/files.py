@@ -25,7 +25,7 @@ _Bytes = Annotated[bytes, WithJsonSchema({"type": "string", "format": "binary"})
 
 
 class UploadQuery(Fields):
-    name: str = Field("", description="Required: the file's name, such as `invoice.pdf`.")
+    name: str = Field("", description="Required: the file's name.", examples=["invoice.pdf"])
 
 
 class FilesView(ApiView):

@@ -125,6 +125,7 @@ class StartView(ApiView):
         "Start a Job, or a list of up to 1,000",
         {201: Job | list[StartedJob]},
         body=Start | list[ListedStart],
+        sample={"input": {"amount": 700, "customer": "ACME Ltd"}, "session": "order-7"},
         query=WaitQuery,
         headers={"Idempotency-Key": "A repeat with the same key and body gets the same Job."},
         scopes=[Scope.RUN],
@@ -266,6 +267,7 @@ class CancelSessionView(OneJobView):
         "Cancel a session's unfinished Job",
         {200: Job},
         body=Session,
+        sample={"session": "order-7"},
         scopes=[Scope.RUN],
     )
     def post(self, request: Request) -> Response:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from drf_spectacular.drainage import warn
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import ComponentRegistry, ResolvedComponent, normalize_result_object
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, OpenApiResponse
 from pydantic import TypeAdapter
 from pydantic.json_schema import CoreModeRef, CoreRef, DefsRef, GenerateJsonSchema
 
@@ -33,6 +33,8 @@ class Operation:
     summary: str
     answers: Mapping[int, Any]
     body: Any = None
+    # A body that works as it is. "Try it out" starts from it.
+    sample: Mapping[str, Any] | None = None
     media_types: Sequence[str] = ("application/json",)
     answer_type: str = "application/json"
     query: type[Fields] = Fields
@@ -85,7 +87,7 @@ class ApiSchema(AutoSchema):
         )
         self._register_shared(query)
         return [
-            *(OpenApiParameter(name, str, "path") for name in re.findall(r"{(\w+)}", self.path)),
+            *map(self._path_parameter, re.findall(r"{(\w+)}", self.path)),
             *(_query_parameter(name, schema) for name, schema in query["properties"].items()),
             *(
                 OpenApiParameter(name, str, "header", description=description)
@@ -93,10 +95,24 @@ class ApiSchema(AutoSchema):
             ),
         ]
 
+    def _path_parameter(self, name: str) -> OpenApiParameter:
+        # A field of the sample that is also in the path must be the same there.
+        sample = self._operation.sample or {}
+        examples = [OpenApiExample("Sample", sample[name])] if name in sample else []
+        return OpenApiParameter(name, str, "path", examples=examples)
+
     def get_request_serializer(self) -> Any:
         if self._operation.body is None:
             return None
         return dict.fromkeys(self._operation.media_types, self._schema(self._operation.body))
+
+    def get_examples(self) -> list[OpenApiExample]:
+        if self._operation.sample is None:
+            return []
+        return [
+            OpenApiExample("Sample", self._operation.sample, request_only=True, media_type=each)
+            for each in self._operation.media_types
+        ]
 
     def get_response_serializers(self) -> Any:
         answers = {
@@ -152,4 +168,6 @@ def describe(views: Mapping[str, Any]) -> Json:
 def _query_parameter(name: str, schema: dict[str, Any]) -> OpenApiParameter:
     # A query string has no null: an optional parameter is one that is left out.
     given = schema.get("anyOf", [schema])[0]
-    return OpenApiParameter(name, given, "query", description=schema.get("description", ""))
+    examples = [OpenApiExample("Sample", each) for each in schema.get("examples", ())]
+    description = schema.get("description", "")
+    return OpenApiParameter(name, given, "query", description=description, examples=examples)

@@ -46,6 +46,7 @@ class RetryView(OneJobView):
         "Run a failed Job, or one failed loop item, again from the step that failed",
         {200: Job},
         body=RetryRequest,
+        sample={},
     )
     def post(self, request: Request, id: str) -> Response:
         meant, job = self.body(RetryRequest), self.job(id)
@@ -64,6 +65,7 @@ class ResolveView(OneJobView):
         "Say that a failed call did act, so that the Job goes on without repeating it",
         {200: Job},
         body=Resolution,
+        sample={"output": {"status": 200, "body": {"paid": True}}},
     )
     def post(self, request: Request, id: str) -> Response:
         meant, job = self.body(Resolution, 2 * MAX_VALUE_BYTES), self.job(id)

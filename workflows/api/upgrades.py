@@ -105,7 +105,13 @@ def show_upgrade(page: UpgradePage, *, dry_run: bool) -> Upgraded:
 
 
 class UpgradeView(ApiView):
-    @Operation("upgradeJobs", "Move Jobs to another version", {200: Upgraded}, body=UpgradeJobs)
+    @Operation(
+        "upgradeJobs",
+        "Move Jobs to another version",
+        {200: Upgraded},
+        body=UpgradeJobs,
+        sample={"dryRun": True},
+    )
     def post(self, request: Request, slug: str) -> Response:
         """It takes up to 500 Jobs of the key's mode. Repeat it with `cursor` until that is null."""
         body = self.body(UpgradeJobs)

@@ -23,6 +23,23 @@ from workflows.models.catalog import user_workflows
 from workflows.models.pauses import why_all_paused
 from workflows.workspaces.models import Mode
 
+_SAMPLE = {
+    "slug": "sample-approval",
+    "name": "Sample approval",
+    "nodes": [
+        {
+            "id": "review",
+            "type": "WAIT_FOR_APPROVAL",
+            "approvers": ["ops@example.com"],
+            "message": "Refund {{ input.amount }} EUR to {{ input.customer }}?",
+            "timeout": "P2D",
+            "onTimeout": "fail",
+        },
+        {"id": "pay", "type": "SET", "values": {"paid": "{{ input.amount }}"}},
+    ],
+    "edges": [{"from": "review", "to": "pay", "label": "approved"}],
+}
+
 
 class WorkflowsView(ApiView):
     @Operation("listWorkflows", "List workflows by slug", {200: Page[Workflow]}, query=PageQuery)
@@ -44,6 +61,7 @@ class WorkflowView(ApiView):
         "Save a definition",
         {200: SavedWorkflow, 201: SavedWorkflow},
         body=dict[str, Json],
+        sample=_SAMPLE,
         media_types=("application/json", "application/yaml"),
     )
     def put(self, request: Request, slug: str) -> Response:

@@ -56,7 +56,13 @@ class WorkspaceView(ApiView):
     def get(self, request: Request) -> Response:
         return Response(describe_workspace(self._stored()))
 
-    @Operation("putWorkspace", "Change the workspace's look", {200: Workspace}, body=WorkspaceBody)
+    @Operation(
+        "putWorkspace",
+        "Change the workspace's look",
+        {200: Workspace},
+        body=WorkspaceBody,
+        sample={"name": "Example Shop", "color": "#0a7c59"},
+    )
     def put(self, request: Request) -> Response:
         """A field that is left out stays as it is, and null resets one. Needs a live key."""
         self.require_live_key("change the workspace's look")
