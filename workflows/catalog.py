@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import partial
 from typing import NamedTuple
 
@@ -126,7 +127,9 @@ def draft_workflow(workspace: Workspace, definition: Definition, actor: str) -> 
     workflow.name = f"{definition.name} (draft)"
     workflow.save(update_fields=["name", "updated_at"])
     document, version = to_json(definition.document), workflow.versions.order_by("number").last()
-    if version is None or version.document != document:
+    # An old version may be being pruned, so only a recent one is used again.
+    is_recent = version is not None and version.created_at > clock.now() - timedelta(hours=1)
+    if version is None or version.document != document or not is_recent:
         version = workflow.versions.create(
             number=version.number + 1 if version else 1,
             document=document,

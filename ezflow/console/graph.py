@@ -24,9 +24,12 @@ class Progress:
 
 
 def describe_graph(
-    definition: Definition, progress: Mapping[str, Progress] | None = None
+    definition: Definition, progress: Mapping[str, Progress] | None = None, href: str = ""
 ) -> dict[str, Any]:
-    """Build the graph's JSON. If `progress` is given, a node that it lacks was not reached."""
+    """Build the graph's JSON. If `progress` is given, a node that it lacks was not reached.
+
+    With `href`, every node links to that.
+    """
 
     def describe_level(graph: Graph) -> dict[str, Any]:
         edges = [edge for out in graph.outgoing.values() for edge in out]
@@ -48,7 +51,7 @@ def describe_graph(
             "waits": node.waits,
             "state": "plain" if progress is None else next(iter(counts), "unreached"),
             "counts": counts,
-            "href": reached.href,
+            "href": href or reached.href,
             "body": body,
         }
 

@@ -31,7 +31,9 @@ from workflows.models import (
     Job,
     Step,
     UsedIdempotencyKey,
+    WorkflowVersion,
 )
+from workflows.models.catalog import DRAFT_PREFIX
 from workflows.models.pending_work import CLEAN_UP_OWED
 from workflows.models.webhook_requests import WebhookRequest
 from workflows.queue.runner import BATCH_SIZE
@@ -78,6 +80,7 @@ class _Pruning:
             "bulk actions": old_actions.filter(
                 ~Exists(BulkItem.objects.filter(action=OuterRef("id")))
             ),
+            "unsaved texts of test runs": _unused_drafts(),
             "skipped starts": Firing.objects.filter(
                 skip_reason__gt="", last_at__lt=_oldest_kept_job()
             ),
@@ -137,6 +140,18 @@ class _Pruning:
 
 def _oldest_kept_job() -> datetime:
     return clock.now() - timedelta(days=settings.EZFLOW_KEEP_JOBS_DAYS)
+
+
+def _unused_drafts() -> QuerySet[WorkflowVersion]:
+    drafts = WorkflowVersion.objects.filter(
+        workflow__slug__startswith=DRAFT_PREFIX, created_at__lt=_oldest_kept_job()
+    )
+    runs = Job.objects.filter(
+        workspace=OuterRef("workflow__workspace"),
+        workflow=OuterRef("workflow"),
+        version=OuterRef("id"),
+    )
+    return drafts.filter(~Exists(runs))
 
 
 def _expired_jobs() -> QuerySet[Job]:

@@ -38,6 +38,7 @@ OPEN_TO_OPERATORS = {
     *("job-file", "step-resolve", "step-retry"),
     *("wait-expire", "wait-extend", "wait-resend", "wait-reassign", "wait-event"),
     *("workflows", "workflow", "workflow-versions", "workflow-test"),
+    *("editor-test", "editor-run"),
     *("storage", "stored-value"),
     *("workflow-triggers", "workflow-run"),
     *("workflow-drain", "workflow-disable", "workflow-enable"),

@@ -79,6 +79,11 @@ class Step:
     def serves(self, workspace: str) -> bool:
         return not self.workspaces.isdisjoint((workspace, EVERY_WORKSPACE))
 
+    def required_arguments(self) -> list[str]:
+        _, *parameters = self.signature.parameters.values()
+        named = (each for each in parameters if each.kind in _BY_NAME)
+        return [each.name for each in named if each.default is _Parameter.empty]
+
     def argument_errors(self, given: Collection[str]) -> Iterator[str]:
         context, *parameters = self.signature.parameters.values()
         named = {each.name: each for each in parameters if each.kind in _BY_NAME}
@@ -88,8 +93,8 @@ class Step:
             if name not in named and (clashes or not takes_any):
                 hint = suggestion(name, named)
                 yield f"Step {quoted(self.name)} takes no argument {quoted(name)}.{hint}"
-        for name, parameter in named.items():
-            if parameter.default is _Parameter.empty and name not in given:
+        for name in self.required_arguments():
+            if name not in given:
                 yield f"Step {quoted(self.name)} needs the argument {quoted(name)}."
 
 

@@ -3,7 +3,9 @@
 from ezflow.console.shell import OWNERS, READ_AND_POST, Page
 from ezflow.console.workflows import (
     actions,
+    assistance,
     editor,
+    editor_runs,
     listing,
     pauses,
     storage,
@@ -18,6 +20,10 @@ PAGES = [
     Page("workflows/", listing.workflows, "workflows"),
     Page("new-workflow/", editor.edit, "workflow-new", READ_AND_POST, OWNERS),
     Page("new-workflow/check/", editor.check, "workflow-new-check", ["POST"], OWNERS),
+    Page("editor/complete/", assistance.completions, "editor-complete", ["POST"], OWNERS),
+    Page("editor/snippet/", assistance.snippet, "editor-snippet", ["POST"], OWNERS),
+    Page("editor/test/", editor_runs.start, "editor-test", ["POST"]),
+    Page("editor/runs/<uuid:job_id>/", editor_runs.progress, "editor-run"),
     Page("storage/", storage.listing, "storage"),
     Page("storage/<uuid:value_id>/", storage.show, "stored-value"),
     Page(

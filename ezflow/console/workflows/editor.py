@@ -1,9 +1,7 @@
 """The editor: checking a definition as it is typed, and saving it. No `slug` means a new one."""
 
 import json
-from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -11,30 +9,19 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
 
-from ezflow.console.graph import describe_graph
 from ezflow.console.shell import Visit
+from ezflow.console.workflows.assistance import palette, sample_address
+from ezflow.console.workflows.verdicts import examine, typed_text
 from ezflow.console.workflows.versions import (
     differences,
     get_version,
     text_for,
     text_of,
-    with_plain_newlines,
 )
-from workflows.catalog import save_workflow, why_no_clean_up
-from workflows.definition.checks import DefinitionError, Diagnostic, check_definition
-from workflows.definition.graph import Definition
-from workflows.definition.loader import load_document
+from workflows.catalog import save_workflow
 from workflows.engine import get_workflow
 from workflows.errors import ConflictError, EzFlowError
 from workflows.models import Workflow
-from workflows.models.catalog import latest_definition
-from workflows.workspaces.requirements import warnings_about_setup
-
-
-class Verdict(NamedTuple):
-    errors: Sequence[Diagnostic]
-    warnings: Sequence[Diagnostic] = ()
-    graph: dict[str, Any] | None = None
 
 
 class BaseVersionForm(forms.Form):
@@ -45,7 +32,7 @@ class BaseVersionForm(forms.Form):
 
 
 def check(visit: Visit, slug: str | None = None) -> HttpResponse:
-    verdict = _examine(visit, _typed(visit), slug)
+    verdict = examine(visit, typed_text(visit), slug)
     return visit.render("workflows/verdict.html", {"verdict": verdict})
 
 
@@ -63,19 +50,13 @@ def edit(visit: Visit, slug: str | None = None) -> HttpResponse:
     )
 
 
-def _typed(visit: Visit) -> str:
-    return with_plain_newlines(visit.request.POST.get("source", ""))
-
-
 def _starter(visit: Visit) -> str:
-    members = visit.workspace.members.order_by("id")
-    member = members.filter(email=visit.actor).first() or members.first()
-    approver = json.dumps(member.email if member else "you@example.com")
+    approver = json.dumps(sample_address(visit))
     return render_to_string("ezflow/console/workflows/starter.yaml", {"approver": approver})
 
 
 def _submit(visit: Visit, workflow: Workflow | None) -> HttpResponse:
-    source, basis = _typed(visit), BaseVersionForm(visit.request.POST)
+    source, basis = typed_text(visit), BaseVersionForm(visit.request.POST)
     numbers = basis.cleaned_data if basis.is_valid() and workflow else {}
     base = numbers.get("base", 0)
     try:
@@ -114,38 +95,7 @@ def _editor(
         "workflow": workflow,
         "source": source,
         "base": base,
-        "verdict": _examine(visit, source, workflow.slug if workflow else None),
+        "palette": palette() if visit.is_owner else {},
+        "verdict": examine(visit, source, workflow.slug if workflow else None),
     }
     return visit.render("workflows/editor.html", context | more, status)
-
-
-def _examine(visit: Visit, source: str, slug: str | None) -> Verdict:
-    try:
-        find = partial(latest_definition, visit.workspace.id)
-        checked = check_definition(source, visit.workspace.slug, find)
-    except DefinitionError as error:
-        return Verdict(error.errors)
-    except EzFlowError as error:
-        return Verdict([Diagnostic(None, None, error.message)])
-    errors = [
-        Diagnostic(None, field, message, *(load_document(source).position([field]) or ()))
-        for field, message in _clashes(visit, checked.definition, slug).items()
-        if message
-    ]
-    warnings = [*checked.warnings, *warnings_about_setup(visit.workspace.id, checked)]
-    return Verdict(errors, warnings, describe_graph(checked.definition))
-
-
-def _clashes(visit: Visit, definition: Definition, slug: str | None) -> dict[str, str | None]:
-    """Say, by field, what saving would refuse because of the workspace's other workflows."""
-    clashes: dict[str, str | None] = {}
-    if slug is None:
-        if Workflow.objects.filter(workspace=visit.workspace, slug=definition.slug).exists():
-            clashes["slug"] = (
-                f'There is already a workflow "{definition.slug}". Choose another slug.'
-            )
-    elif slug != definition.slug:
-        clashes["slug"] = f'It must stay "{slug}". For another slug, make a new workflow.'
-    if on_abort := definition.header.on_abort:
-        clashes["onAbort"] = why_no_clean_up(visit.workspace, definition.slug, on_abort)
-    return clashes

@@ -28,12 +28,21 @@ class Dataflow:
     def __init__(self, definition: Definition, unknown: Collection[str] = ()) -> None:
         self._definition, self._unknown = definition, unknown
         self._outputs: dict[str, Shape] = {}
+        self._loop_variables: dict[str, Mapping[str, Shape]] = {}
         # The SET nodes that write each key of `context`, upstream ones first.
         self.writers: dict[str, list[str]] = defaultdict(list)
         self.traces: dict[str, dict[Path, Trace]] = defaultdict(dict)
         self._input = input_shapes(definition.header)
         self._traced = {*_TRACED, *self._input}
         self._visit(definition.graph, {})
+
+    def output_of(self, id: str) -> Shape | None:
+        """Return the shape of the node's output, or None if the node has errors."""
+        return self._outputs.get(id)
+
+    def loop_variables(self, id: str) -> Mapping[str, Shape]:
+        """Return what the loop gives to its body, or nothing if the loop has errors."""
+        return self._loop_variables.get(id, {})
 
     def origins(self, id: str) -> frozenset[Origin]:
         """Return the outputs that the node's templates depend on."""
@@ -82,6 +91,7 @@ class Dataflow:
         # The item before is another run of the same nodes, so it says nothing of this one's.
         earlier = {id: self._declared(node) for id, node in body.nodes.items()}
         variables = {"item": items.any_member(), "previous": Shape(earlier | {ERROR: _ITEM_ERROR})}
+        self._loop_variables[loop.id] = variables
         self._visit(body, variables)
         self._trace(loop, variables, late=True)
         steps = {id: self._outputs.get(id, UNKNOWN) for id in body.nodes}

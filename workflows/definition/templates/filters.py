@@ -68,8 +68,8 @@ class _Signature(NamedTuple):
 
 def check_filter(step: Filter) -> None:
     name = step.name
-    if name not in FILTERS and name != "default":
-        raise TemplateError(f"There is no filter `{name}`.{suggestion(name, FILTERS)}")
+    if name not in FILTER_NAMES:
+        raise TemplateError(f"There is no filter `{name}`.{suggestion(name, FILTER_NAMES)}")
     _, readers, optional = FILTERS.get(name, (None, (as_json, as_json), 0))
     most = len(readers) - 1
     is_named = any(isinstance(argument, KeywordArgument) for argument in step.args)
@@ -257,3 +257,5 @@ FILTERS = {
     "reject": _Signature(partial(_where, keep=False), _MATCH, 1),
     "find": _Signature(lambda *given: next(iter(_where(*given)), None), _MATCH, 1),
 }
+# `default` is no function, since it reads its fallback only when needed.
+FILTER_NAMES = frozenset({*FILTERS, "default"})

@@ -25,18 +25,31 @@
     lineNumbers: true,
     lineWrapping: true,
     readOnly: source.readOnly,
-    screenReaderLabel: "Definition. Press Escape to leave the editor.",
-    extraKeys: source.readOnly
-      ? { Tab: false, "Shift-Tab": false }
-      : {
-          Tab: "indentMore",
-          "Shift-Tab": "indentLess",
-          Esc: () => form.querySelector("header button").focus(),
-          "Ctrl-S": () => form.requestSubmit(),
-          "Cmd-S": () => form.requestSubmit(),
-        },
+    screenReaderLabel: "Definition",
+    // Tab moves on, as in any other field.
+    extraKeys: { Tab: false, "Shift-Tab": false },
   });
+  // On a phone the input is a div.
+  Object.assign(editor.getInputField(), { role: "textbox", ariaMultiLine: true });
+  // The scrolling text takes the focus too. It follows the input, so Tab starts from it to leave.
+  const scroller = editor.getScrollerElement();
+  Object.assign(scroller, { tabIndex: 0, role: "group", ariaLabel: "The definition's text" });
+  editor.getWrapperElement().addEventListener("keydown", ({ key, shiftKey, defaultPrevented }) => {
+    if (key === "Tab" && !shiftKey && !defaultPrevented) scroller.focus({ preventScroll: true });
+  });
+  if (!source.readOnly) {
+    editor.addKeyMap({
+      Enter: startLine,
+      "Ctrl-S": () => form.requestSubmit(),
+      "Cmd-S": () => form.requestSubmit(),
+    });
+  }
 
+  const graph = document.getElementById("graph");
+  // A mark for each node's lines, which moves with the text until the next check.
+  let nodeMarks = new Map();
+  let chosenMark;
+  let awaitedNode = null;
   let marks = [];
   let timer;
   let checking = false;
@@ -44,6 +57,15 @@
 
   const isUnsaved = () => refused || editor.getValue() !== served.text;
   const placeOf = ({ dataset }) => ({ line: dataset.line - 1, ch: dataset.column - 1 });
+
+  // The YAML mode would align the new line with a list's dash, and not with the item's keys.
+  function startLine() {
+    const from = editor.getCursor("from");
+    const before = editor.getRange({ line: from.line, ch: 0 }, from);
+    const [indent] = before.match(/^ *(?:- +(?=[\w-]+:(?: |$)))?/);
+    const opensBlock = /(?::|: +[|>][+-]?) *$/.test(before);
+    editor.replaceSelection(`\n${" ".repeat(indent.length + (opensBlock ? 2 : 0))}`, "end", "+input");
+  }
 
   function markRemarks() {
     for (const mark of marks) mark.clear();
@@ -61,14 +83,66 @@
     });
   }
 
+  function markNodes() {
+    for (const mark of nodeMarks.values()) mark.clear();
+    const lines = Object.entries(JSON.parse(document.getElementById("verdict").dataset.lines));
+    const mark = ([first, last]) => editor.markText({ line: first - 1, ch: 0 }, { line: last - 1 });
+    nodeMarks = new Map(lines.map(([id, range]) => [id, mark(range)]));
+  }
+
+  // It puts the cursor there and selects nothing, so that a stray key replaces no node.
+  function goToLines(first, last) {
+    const [from, to] = [{ line: first, ch: 0 }, { line: last, ch: editor.getLine(last).length }];
+    editor.setCursor({ line: first, ch: editor.getLine(first).length });
+    editor.focus();
+    editor.scrollIntoView({ from, to }, 60);
+    editor.scrollIntoView(from, 60);
+    editor.getWrapperElement().scrollIntoView({ block: "nearest" });
+    chosenMark = editor.markText(from, to, { className: "chosen" });
+  }
+
+  // Replacing the whole text drops the marks. Then the choice waits for the next check.
+  function goToNode(id) {
+    const place = nodeMarks.get(id)?.find();
+    awaitedNode = place ? null : id;
+    if (place) goToLines(place.from.line, place.to.line);
+  }
+
+  // The graph shows the test run for as long as that is of the text, and otherwise the text.
+  function draw() {
+    const verdict = document.getElementById("verdict").dataset;
+    const run = document.getElementById("test-run")?.dataset;
+    const isOutdated = Boolean(run?.digest && verdict.digest && run.digest !== verdict.digest);
+    document.getElementById("test-outdated").hidden = !isOutdated;
+    const drawing = run && !isOutdated ? run.graph : verdict.graph;
+    if (drawing) graph.dataset.graph = drawing;
+  }
+
+  const parse = async (answer) => new DOMParser().parseFromString(await answer.text(), "text/html");
+
+  // A new login, as in another tab, comes with a new CSRF token, which Save needs too.
+  async function renewToken() {
+    const page = await parse(await fetch(form.action));
+    const fresh = page.querySelector("#editor [name=csrfmiddlewaretoken]");
+    if (fresh) form.elements.csrfmiddlewaretoken.value = fresh.value;
+    return Boolean(fresh);
+  }
+
+  // Posts the text with `fields`, and without the editor's own token, which is good for one POST.
+  async function post(url, fields = {}) {
+    const body = new FormData();
+    for (const pair of fields instanceof FormData ? fields : Object.entries(fields)) body.append(...pair);
+    body.set("source", editor.getValue());
+    const send = () => {
+      body.set("csrfmiddlewaretoken", form.elements.csrfmiddlewaretoken.value);
+      return fetch(url, { method: "POST", body });
+    };
+    const answer = await send();
+    return answer.status === 403 && (await renewToken()) ? send() : answer;
+  }
+
   async function fetchVerdict() {
-    editor.save();
-    // Without the form's token, which is good for one POST.
-    const body = new FormData(form);
-    body.delete("ezflow-form-token");
-    const answer = await fetch(form.dataset.check, { method: "POST", body });
-    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-    return page.getElementById("verdict");
+    return (await parse(await post(form.dataset.check))).getElementById("verdict");
   }
 
   // One check at a time, so that a slow one is neither piled upon nor shown late.
@@ -85,8 +159,10 @@
     }
     showState();
     document.getElementById("verdict").replaceWith(verdict);
-    if (verdict.dataset.graph) document.getElementById("graph").dataset.graph = verdict.dataset.graph;
+    draw();
     editor.operation(markRemarks);
+    editor.operation(markNodes);
+    if (awaitedNode) goToNode(awaitedNode);
   }
 
   function checkIn(delay) {
@@ -150,7 +226,20 @@
     editor.scrollIntoView(null, 80);
     editor.focus();
   });
+  graph.addEventListener("click", (event) => {
+    const node = event.target.closest("[data-node]");
+    if (!node) return;
+    event.preventDefault();
+    goToNode(node.dataset.node);
+  });
+  editor.on("beforeSelectionChange", () => {
+    chosenMark?.clear();
+    awaitedNode = null;
+  });
   editor.operation(markRemarks);
+  editor.operation(markNodes);
+  // For the scripts that add completion and test runs.
+  window.ezEditor = { editor, form, post, draw, goToLines };
 
   if (!source.readOnly) {
     editor.on("changes", () => {
