@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 
-from chaos.run import set_up
+from chaos.installation import set_up
 from tests.support.http import HttpServer
 from tests.support.installations import Stack
 from tests.support.processes import wait_until

@@ -6,7 +6,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from chaos.run import set_up
+from chaos.installation import set_up
 from tests.support.installations import Stack
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.smtp import SmtpServer

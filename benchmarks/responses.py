@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.waiting import PAGE_TARGET_MS, report
-from chaos.run import set_up
+from chaos.installation import set_up
 from tests.support.installations import Stack
 from tests.support.processes import wait_until
 from tests.support.servers import PostgresServer, RedisServer

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 
-from chaos.run import set_up
+from chaos.installation import set_up
 from tests.support.installations import Embedded, Stack
 from tests.support.processes import wait_until
 from tests.support.servers import PostgresServer, RedisServer

@@ -36,6 +36,12 @@ class Clients:
             raise RuntimeError("A client of the chaos run failed.") from self._error
         return not self.unfinished
 
+    @property
+    def lateness(self):
+        """For how many seconds the next thing has waited for a thread."""
+        with self._changed:
+            return time.time() - self._agenda[0][0] if self._agenda else 0
+
     def at(self, moment, action):
         with self._changed:
             heapq.heappush(self._agenda, (moment, next(self._order), action))

@@ -7,6 +7,8 @@ from functools import cached_property
 from math import inf
 
 ACCEPTED, REFUSED, UNKNOWN = "accepted", "refused", "unknown"
+# How many seconds apart two processes' readings of the database's clock may be.
+CLOCK_SLACK = 0.25
 
 
 def seconds(timestamp):
@@ -51,7 +53,9 @@ class Request:
 
 class Case:
     def __init__(self, told, jobs, calls, told_privately):
-        self.name, self.flow, self.jobs, self.calls = told["name"], told["flow"], jobs, calls
+        self.name, self.flow, self.calls = told["name"], told["flow"], calls
+        self.jobs = [job for job in jobs if not job["parentJobId"]]
+        self.children = [job for job in jobs if job["parentJobId"]]
         self.started = {start["job"] for start in told["starts"]} - {None}
         self.starts = [Request(start["tries"]) for start in told["starts"]]
         self.cancels = [Request(**cancel) for cancel in told["cancels"] if cancel["tries"]]
@@ -60,12 +64,16 @@ class Case:
             for answer in told["answers"]
             if answer["tries"]
         }
-        self.quorum = 2 if self.flow == "quorum" else 1
-        self.job = jobs[0] if jobs else None
+        self.leavings = {who: Request(tries) for who, tries in told["leavings"].items() if tries}
+        self.upgrades = told["upgrades"]
+        self.quorum = 2 if self.flow in ("quorum", "group") else 1
+        # The one that waits for the answers.
+        self.job = next(iter(self.children if self.flow == "parent" else self.jobs), None)
 
     @property
     def requests(self):
-        return [*self.starts, *self.answers.values(), *self.cancels]
+        changes = [*self.leavings.values(), *(Request(each["tries"]) for each in self.upgrades)]
+        return [*self.starts, *self.answers.values(), *self.cancels, *changes]
 
     @cached_property
     def steps(self):
@@ -104,7 +112,7 @@ def _counts(entry):
 def cases_of(evidence):
     jobs, calls = defaultdict(list), defaultdict(list)
     for job in evidence["jobs"]:
-        jobs[job["session"]].append(job)
+        jobs[job["input"].get("case")].append(job)
     for call in evidence["calls"]:
         calls[call["case"]].append(call)
     told_privately = set(evidence["toldPrivately"])

@@ -18,6 +18,12 @@ def _call(node, path, case=_CASE, **fields):
     return {"id": node, "type": "HTTP", **_request(node, path, case), **fields}
 
 
+def _python(node, path, **fields):
+    args = {"url": "{{ input.partner }}" + path, "case": _CASE}
+    step = {"step": "call_partner", "args": args, "timeout": "PT15S"}
+    return {"id": node, "type": "PYTHON", **step, **fields}
+
+
 def _edge(source, target, label=None):
     return {"from": source, "to": target} | ({"label": label} if label else {})
 
@@ -26,13 +32,13 @@ def _mark(node):
     return {"id": node, "type": "SET", "values": {"took": node}}
 
 
-def _branching(wait, labels, accept=None, before=None):
-    """`before`, if given, then the wait and its branches. `note` passes on a call's receipt."""
+def _branching(wait, labels, accept=None, before=()):
+    """The nodes `before`, then the wait and its branches. `note` passes on a call's receipt."""
     nodes = [{"id": "wait", **wait}]
     nodes += [accept if accept and node == "accept" else _mark(node) for node in labels]
     edges = [_edge("wait", node, label) for node, label in labels.items()]
-    if before:
-        nodes, edges = [before, *nodes], [_edge(before["id"], "wait"), *edges]
+    for node in reversed(before):
+        nodes, edges = [node, *nodes], [_edge(node["id"], nodes[0]["id"]), *edges]
     if accept:
         receipt = {"receipt": "{{ steps.accept.body.receipt }}"}
         nodes.append({"id": "note", "type": "SET", "values": receipt})
@@ -74,7 +80,7 @@ _SLACK = {
     "connection": "slack",
     "channel": "#approvals",
     "message": f"Pay {_CASE}?",
-    "timeoutMinutes": 1,
+    "timeoutMinutes": 2,
     "retry": _RETRY,
 }
 _MAIL = {
@@ -88,8 +94,35 @@ _MAIL = {
 }
 # With no `retry`, a POST must never be made twice.
 _PAY = _call("accept", "/pay")
+_GRANT = _call("grant", "/grant", retry=_RETRY)
+_COUNT = {"id": "count", "type": "STORAGE", "op": "increment", "key": "count"}
+_CLAIM = {
+    "id": "claim",
+    "type": "STORAGE",
+    "op": "setIfAbsent",
+    "key": "{{ input.voucher }}",
+    "value": _CASE,
+}
+_GROUP = _approval(quorum=2) | {"approvers": {"group": _CASE}}
+_RUN = {
+    "id": "run",
+    "type": "RUN_WORKFLOW",
+    "workflow": "child",
+    "input": {"case": _CASE, "until": _UNTIL},
+}
+
+
+def upgraded(version):
+    """Its calls tell the partner which version made them."""
+    grant, ship = (
+        _call(node, path, retry=_RETRY) | _request(node, path, version=version)
+        for node, path in (("grant", "/grant"), ("accept", "/ship"))
+    )
+    return _branching(_EVENT, _IS_ANSWERED, ship, before=[grant])
+
 
 FLOWS = {
+    "clean-up": {"nodes": [_call("revoke", "/revoke", "{{ input.input.case }}", retry=_RETRY)]},
     "approval": _branching(_approval("ann"), _SAYS_YES_OR_NO, _PAY) | {"onAbort": "clean-up"},
     "quorum": _branching(_approval("ann", "bob", "cy", quorum=2), _SAYS_YES_OR_NO, _PAY),
     "slack": _branching(_SLACK, _SAYS_YES_OR_NO, _PAY),
@@ -107,7 +140,9 @@ FLOWS = {
         {"accept": "accept", "decline": "decline", "late": "timeout"},
     ),
     "message": _branching(
-        {"type": "WAIT_FOR_EVENT", "event": "opened", "timeout": _UNTIL}, _IS_ANSWERED, before=_MAIL
+        {"type": "WAIT_FOR_EVENT", "event": "opened", "timeout": _UNTIL},
+        _IS_ANSWERED,
+        before=[_MAIL],
     ),
     "race": {
         "nodes": [
@@ -128,7 +163,30 @@ FLOWS = {
             | _branching(_EVENT, _IS_ANSWERED)
         ]
     },
-    "access": _branching(_DELAY, {"late": None}, before=_call("grant", "/grant", retry=_RETRY))
-    | {"onAbort": "clean-up"},
+    "access": _branching(_DELAY, {"late": None}, before=[_GRANT]) | {"onAbort": "clean-up"},
+    "child": _branching(_approval("ann"), _SAYS_YES_OR_NO, _PAY)
+    | {"output": {"case": _CASE, "receipt": "{{ steps.note.receipt | default: 0 }}"}},
+    "parent": {"nodes": [_RUN, _mark("after")], "edges": [_edge("run", "after", "done")]},
+    "triggered": _branching(_DELAY, {"late": None})
+    | {"triggers": [{"id": "ordered", "event": "ordered"}]},
+    "counter": _branching(_DELAY, {"late": None}, before=[_COUNT, _CLAIM]),
+    "upgraded": upgraded(1),
+    "group": _branching(_GROUP, _SAYS_YES_OR_NO, _PAY),
+    "python": _branching(_EVENT, _IS_ANSWERED, _python("accept", "/ship", retry=_RETRY)),
+    "python-payment": _branching(_approval("ann"), _SAYS_YES_OR_NO, _python("accept", "/pay")),
 }
-CLEAN_UP = {"nodes": [_call("revoke", "/revoke", "{{ input.input.case }}", retry=_RETRY)]}
+SCHEDULES = [f"schedule{number}" for number in range(20)]
+SCHEDULED = {
+    "triggers": [
+        {"id": name, "cron": "* * * * *", "catchUp": "all", "input": {"schedule": name}}
+        for name in SCHEDULES
+    ],
+    "nodes": [_mark("ran")],
+}
+SUBSCRIPTION = {
+    "events": [
+        *("job.completed", "job.failed", "job.cancelled"),
+        *("approval.requested", "approval.decided"),
+    ],
+    "workflows": ["access", "child", "python-payment"],
+}

@@ -1,98 +1,91 @@
-"""Short runs on a copy of the source with a guard cut out, to show that the checker can fail."""
+"""Short runs on a copy of the source with guards cut out, to show that the checker can fail."""
 
 import argparse
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 from chaos.checker import check
+from chaos.cuts import MUTANTS
 from chaos.faults import LONG_FREEZE, Fault
+from chaos.installation import interruptible
 from chaos.report import verdict
-from chaos.run import Plan, interruptible, run
+from chaos.run import Plan, run
 from tests.support.installations import ROOT
 
-_PACKAGES = ("ezflow", "approvals", "waits", "workflows")
+_PACKAGES = ("ezflow", "approvals", "waits", "workflows", "chaos")
+_SECONDS_OF_STARTS = 5
 
 
-class Cut(NamedTuple):
-    path: str
-    old: str
-    new: str
+class Trial(NamedTuple):
+    """One run. Its mutants cut different features, so none can break another's rules."""
 
-    def make(self, root):
-        text = (root / self.path).read_text()
-        if text.count(self.old) != 1:
-            raise LookupError(f"{self.path} no longer has this once: {self.old}")
-        return text.replace(self.old, self.new)
-
-
-class Mutant(NamedTuple):
-    removes: str
-    cuts: list[Cut]
-    # None where another guard must hold on its own.
-    breaks: str | None
+    mutants: list[str]
     faults: tuple[Fault, ...] = ()
-    patience: float = 90
+    patience: float = 30
 
 
-_FENCE = Cut(
-    "workflows/engine/effects/results.py",
-    "            if (effect.id, effect.claim) not in withdrawn:\n                continue\n",
-    "            withdrawn.setdefault((effect.id, effect.claim), False)\n",
-)
-_RE_READ = Cut(
-    "waits/ending.py",
-    "current = open_waits(tx, CommWaitPool.objects.filter(id=wait.id))",
-    "current, wait.job = [wait], tx.jobs[wait.job_id]",
-)
-_CONDITION = Cut(
-    "waits/ending.py",
-    "_STILL_OPEN.update(",
-    "_BY_ID.update(",
-)
-_SWEEP = Cut("workflows/queue/sweep.py", "sweep_queues()", "pass")
-
-MUTANTS = {
-    "fence": Mutant(
-        "the check that a worker still holds its claim when it records a result",
-        [_FENCE],
-        "step_ended_twice",
-        (Fault(2, "effects", "freeze mid-call", LONG_FREEZE),),
+TRIALS = [
+    Trial(["fence"], (Fault(1, "effects", "freeze mid-call", LONG_FREEZE),)),
+    Trial(["conditional-update"], patience=10),
+    Trial(["condition-only"], patience=150),
+    Trial(["re-read-only"], patience=150),
+    Trial(["sweep"], (Fault(3, "redis", "kill -9", 10),), patience=15),
+    Trial(
+        ["storage", "schedule", "trigger", "second-child", "notification-retry"],
+        (
+            # So that Jobs pile up, and share a batch.
+            Fault(0, "worker", "freeze", 6),
+            Fault(0, "worker.2", "freeze", 6),
+            Fault(0, "partner", 503, 10),
+        ),
     ),
-    "conditional-update": Mutant(
-        "the condition on the update that ends a wait, and an answer's re-read of the wait",
-        [_CONDITION, _RE_READ],
-        "wait_ended_twice",
+    Trial(
+        ["child-output", "upgrade", "leaver", "notification-id"], (Fault(4, "partner", "drop", 2),)
     ),
-    "condition-only": Mutant("that condition alone", [_CONDITION], None),
-    "re-read-only": Mutant("that re-read alone", [_RE_READ], None),
-    "sweep": Mutant(
-        "the sweep's search for due work",
-        [_SWEEP],
-        "job_stranded",
-        (Fault(6, "redis", "kill -9", 20),),
-        patience=30,
+    Trial(
+        ["child-cancel", "crash", "attempt", "throttling"],
+        (Fault(0, "partner", "throttle", 4), Fault(0, "steps", "crash", 15)),
     ),
-}
+]
 
 
-def behaves_as_foretold(name, seed):
-    mutant = MUTANTS[name]
-    print(f"{name}: without {mutant.removes}", flush=True)
+def behaves_as_foretold(trial, seed):
+    mutants = {name: MUTANTS[name] for name in trial.mutants}
+    for name, mutant in mutants.items():
+        print(f"{name}: without {mutant.removes}", flush=True)
+    mix = sum((Counter(mutant.jobs) for mutant in mutants.values()), Counter()) or {"delay": 1}
     with tempfile.TemporaryDirectory(prefix="ezflow-mutant-") as directory:
         source = Path(directory)
         for package in _PACKAGES:
             shutil.copytree(ROOT / package, source / package)
-        for cut in mutant.cuts:
+        for cut in (cut for mutant in mutants.values() for cut in mutant.cuts):
             (source / cut.path).write_text(cut.make(source))
-        violations = check(run(Plan(seed, 300, list(mutant.faults), mutant.patience, source)))
-    broken = {violation.rule for violation in violations}
-    as_foretold = mutant.breaks in broken if mutant.breaks else not broken
-    expected = f"caught by {mutant.breaks}" if mutant.breaks else "held by the other guard"
-    print(verdict(violations), f"=> {'' if as_foretold else 'NOT '}{expected}\n", sep="\n")
-    return as_foretold
+        evidence = run(
+            Plan(
+                seed,
+                sum(mix.values()),
+                _SECONDS_OF_STARTS,
+                list(trial.faults),
+                trial.patience,
+                source,
+                mix=mix,
+                firings=1 if "schedule" in mutants else None,
+            )
+        )
+    violations = check(evidence)
+    print(verdict(violations))
+    broken, results = {violation.rule for violation in violations}, []
+    for name, mutant in mutants.items():
+        results.append(broken.issuperset(mutant.breaks) if mutant.breaks else not broken)
+        caught = f"caught by {' and '.join(mutant.breaks)}"
+        expected = caught if mutant.breaks else "held by the other guard"
+        print(f"=> {name}: {'' if results[-1] else 'NOT '}{expected}")
+    print(f"That took {evidence['seconds']:.0f} s.\n", flush=True)
+    return all(results)
 
 
 def main():
@@ -101,7 +94,9 @@ def main():
     parser.add_argument("--only", choices=MUTANTS, action="append")
     options = parser.parse_args()
     interruptible()
-    results = [behaves_as_foretold(name, options.seed) for name in options.only or MUTANTS]
+    wanted = options.only or MUTANTS
+    trials = [t._replace(mutants=[name for name in t.mutants if name in wanted]) for t in TRIALS]
+    results = [behaves_as_foretold(trial, options.seed) for trial in trials if trial.mutants]
     sys.exit(not all(results))
 
 

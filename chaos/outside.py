@@ -4,19 +4,30 @@ import email
 import re
 import socket
 import threading
+from collections import deque
 from itertools import count
 
+from benchmarks.limited_servers import TokenBucket
 from tests.support.http import HttpServer, drop, reply
 from tests.support.slack import Slack
 from tests.support.smtp import SmtpServer
 
+_CALLS_A_SECOND_WHEN_THROTTLING = 3
+
 
 class Partner(HttpServer):
-    """`calls` has every request, and a receipt for each one that it acted on."""
+    """`calls` has every request, and a receipt for each one that it acted on.
+
+    It also subscribes to notifications, and `notifications` has those that it took.
+    """
 
     def __init__(self, stories):
         super().__init__()
         self.default, self.failure_kind, self.calls = self._serve, None, []
+        self.webhook_url, self.notifications = f"{self.url}/notifications", []
+        # What a Python step is told to do once the partner has acted: "crash" or "hang".
+        self.step_fault = None
+        self.requests, self._bucket = deque(maxlen=0), TokenBucket(_CALLS_A_SECOND_WHEN_THROTTLING)
         self.answering = threading.Event()
         self.answering.set()
         self._stories, self._receipts = stories, count(1)
@@ -32,16 +43,40 @@ class Partner(HttpServer):
         self.__enter__()
 
     def _serve(self, request):
-        body, failure_kind = request.json, self.failure_kind
-        receipt = None if failure_kind in (429, 503) else next(self._receipts)
-        call = {"case": body["case"], "node": body["node"], "path": request.path}
-        self.calls.append(call | {"key": request.headers["Idempotency-Key"], "receipt": receipt})
-        if receipt is None:
-            return reply(failure_kind)
-        if "link" in body:
-            self._stories[body["case"]].got_links("partner", [body["link"]])
+        failure_kind = self.failure_kind
+        if failure_kind == "throttle" and not self._bucket.take():
+            failure_kind = 429
+        status = failure_kind if failure_kind in (429, 503) else 200
+        if request.path == "/notifications":
+            answer = self._take_notification(request, status)
+        else:
+            answer = self._take_call(request, status, will_answer=failure_kind != "drop")
+        if status != 200:
+            return reply(status)
         self.answering.wait(60)
-        return drop if failure_kind == "drop" else reply(200, {"receipt": receipt})
+        return drop if failure_kind == "drop" else reply(200, answer)
+
+    def _take_call(self, request, status, will_answer):
+        call, acts = request.json, status == 200
+        link = call.pop("link", None)
+        answer = {
+            "receipt": next(self._receipts) if acts else None,
+            "then": self.step_fault if acts and will_answer and "attempt" in call else None,
+        }
+        key = request.headers["Idempotency-Key"]
+        self.calls.append(call | answer | {"path": request.path, "key": key, "status": status})
+        if link and acts:
+            self._stories[call["case"]].got_links("partner", [link])
+        return answer
+
+    def _take_notification(self, request, status):
+        if status == 200:
+            body = request.json
+            about = {name: body["data"].get(name) for name in ("jobId", "decision")}
+            self.notifications.append(
+                {"id": request.headers["webhook-id"], "type": body["type"], **about}
+            )
+        return {}
 
 
 class MailServer(SmtpServer):
@@ -73,6 +108,7 @@ class Channel(Slack):
     def __init__(self, stories):
         super().__init__()
         self._stories, self._posting = stories, threading.Lock()
+        self.requests = deque(maxlen=0)
 
     def _chat_postmessage(self, fields):
         with self._posting:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from chaos.evidence import seconds
 from chaos.faults import harmed_redis
-from chaos.run import installation, interruptible, set_up
+from chaos.installation import installation, interruptible, set_up
 from tests.support.smtp import SmtpServer
 
 HARMS = ("kill -9", "freeze")
