@@ -116,6 +116,7 @@ def test_a_double_click_accepts_once_and_logs_in_and_the_used_link_sets_nothing(
 def test_it_never_sets_the_password_of_an_account_that_exists(world, owner, has):
     invite(owner)
     opened_before = form_in(open_link())
+    assert "is for someone else" in words(open_link(client=owner.client))
     other = create_workspace("other")
     if has == "another login name":
         user = add_member(other, ANN, user=User.objects.create_user("a", password="old")).user
