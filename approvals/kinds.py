@@ -23,6 +23,7 @@ from waits.recipients.people_wait import (
 )
 from waits.recipients.person import People, Person
 from waits.stored_data import read_data, save_data
+from workflows.db.statements import Param, Statement
 from workflows.definition.outcomes import Call, Done, Ending, Failed, RetryPolicy
 from workflows.definition.values import Json, format_time
 from workflows.engine import JobTransaction, notify_subscribers
@@ -30,6 +31,8 @@ from workflows.errors import ConflictError, InvalidError
 
 REMINDER = "approval_reminder"
 ESCALATION = "approval_escalation"
+
+_VOTES = Statement(Vote.objects.filter(wait_id=Param("wait")).order_by("position"))
 
 
 class VotingWait(PeopleWait):
@@ -151,7 +154,7 @@ def rules_of(wait: CommWaitPool) -> VotingRules:
 
 
 def votes_on(wait: CommWaitPool) -> list[Vote]:
-    return list(Vote.objects.filter(wait=wait).order_by("position"))
+    return _VOTES.objects(wait=wait.id)
 
 
 def pending_escalation(wait: CommWaitPool, recipients: Iterable[Recipient]) -> tuple[Person, ...]:

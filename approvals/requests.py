@@ -17,7 +17,7 @@ from approvals.forms import Answer, read_answer
 from approvals.kinds import VotingWait, voting_kind
 from approvals.models import Decision
 from approvals.voting import cast_vote
-from waits.ending import Outcome, WaitEndedError, answer_and_advance, answerable
+from waits.ending import Outcome, WaitEndedError, answer_and_advance, is_answerable
 from waits.kinds import names_of_kinds
 from waits.models import Recipient
 from waits.models.links import AWAITED, addressed_to, asked_as_user
@@ -207,7 +207,7 @@ def decide(recipient: Recipient, decision: str, answer: Answer, route: str) -> N
 
 
 def require_open(recipient: Recipient) -> None:
-    if not (recipient.may_answer and answerable().filter(id=recipient.wait_id).exists()):
+    if not (recipient.may_answer and is_answerable(recipient.wait_id)):
         raise _too_late(recipient)
 
 

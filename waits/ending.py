@@ -63,6 +63,15 @@ def takes_answers(now: datetime | Param, path: str = "") -> Q:
     return Q(**{path + name: value for name, value in lookups.items()})
 
 
+_ANSWERABLE = Statement(
+    CommWaitPool.objects.filter(takes_answers(Param("now")), id=Param("id")).values_list("id")
+)
+
+
+def is_answerable(wait_id: UUID) -> bool:
+    return bool(_ANSWERABLE.values(id=wait_id, now=clock.now()))
+
+
 def open_waits(tx: JobTransaction, waits: QuerySet[CommWaitPool]) -> list[CommWaitPool]:
     """Read those of `waits` that have not ended, each with its locked Job."""
     still_open = waits.filter(already_executed=False)
@@ -80,9 +89,9 @@ def _with_locked_jobs(tx: JobTransaction, waits: list[CommWaitPool]) -> list[Com
     return waits
 
 
-def if_answerable(tx: JobTransaction, wait_id: UUID) -> list[CommWaitPool]:
+def if_answerable(tx: JobTransaction, wait_id: UUID | str) -> list[CommWaitPool]:
     """Read the wait under the lock. The list is empty unless it would take an answer now."""
-    waits = open_waits(tx, CommWaitPool.objects.filter(id=wait_id))
+    waits = waits_by_id(tx, [UUID(str(wait_id))]).values()
     return [wait for wait in waits if wait.job.is_live and wait.takes_answers_at(tx.now)]
 
 

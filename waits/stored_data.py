@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 
 from waits.models import CommWaitPool
 from waits.nodes.sessions import decision_at_deadline, own_action, timer_at_deadline, timers_of
+from workflows.db.bulk import update_rows
 from workflows.definition.outcomes import Done, Ending, Failed, Pause
 from workflows.definition.values import Json, format_time
 from workflows.models import Step
@@ -25,7 +26,7 @@ def read_data(wait: CommWaitPool, shape: type[Shape]) -> Shape:
 
 def save_data(wait: CommWaitPool, data: Mapping[str, object]) -> None:
     wait.data = data
-    wait.save(update_fields=["sealed_data"])
+    update_rows(CommWaitPool, [{"id": wait.id, "sealed_data": wait.sealed_data}])
 
 
 def set_initial_data(wait: CommWaitPool, pause: Pause) -> None:

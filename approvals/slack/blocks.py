@@ -17,6 +17,7 @@ from waits.links.recipient_link import without_control_characters
 from waits.look import look_of_wait
 from waits.models import CommWaitPool, Recipient
 from waits.stored_data import read_data
+from workflows.db.statements import Param, Statement
 from workflows.definition.values import Json
 from workflows.translation import gettext, join
 from workflows.workspaces.look import Look
@@ -37,6 +38,10 @@ _WITHDRAWN = {
 }
 
 MAX_MENTIONS = 25
+
+_AWAITED = Statement(
+    Recipient.objects.filter(wait_id=Param("wait"), may_answer=True).order_by("asked_at", "account")
+)
 
 
 def message_for(question: SlackQuestion) -> dict[str, Json]:
@@ -108,7 +113,7 @@ def _buttons(wait: CommWaitPool, look: Look) -> dict[str, Json]:
 
 def _progress(wait: CommWaitPool, votes: list[Vote]) -> str:
     rules = rules_of(wait)
-    awaited = mentions(wait.recipients.filter(may_answer=True).order_by("asked_at", "account"))
+    awaited = mentions(_AWAITED.objects(wait=wait.id))
     deadline = _format_time(wait.closes_at)
     if rules.open_to_all:
         waiting = gettext("Waiting for anyone in this channel until %(time)s.", time=deadline)

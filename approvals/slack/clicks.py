@@ -29,6 +29,7 @@ from waits.models import CommWaitPool
 from waits.recipients.people_wait import MayNotAnswerError
 from waits.recipients.person import Person
 from waits.stored_data import read_data, save_data
+from workflows.db.statements import Param, Statement
 from workflows.definition.outcomes import Call, Failed, RetryPolicy
 from workflows.definition.values import Json, to_json
 from workflows.engine import JobTransaction, lock_jobs
@@ -48,21 +49,27 @@ _QUICK_CHECK_SECONDS = 1.5
 
 _ClickKey = Literal["pendingClicks", "uncheckedClicks"]
 
+_QUESTION = Statement(
+    SlackQuestion.objects.select_related("wait__workflow").filter(
+        wait_id=Param("wait"),
+        connection=Param("name"),
+        wait__workspace_id=Param("workspace"),
+        wait__mode=Param("mode"),
+    )
+)
+_CLICK = Statement(SlackClick.objects.filter(id=Param("id")))
+
 
 def receive_click(connection: Connection, click: Click) -> None:
-    ours = SlackQuestion.objects.select_related("wait").filter(
-        connection=connection.name,
-        wait__workspace_id=connection.workspace_id,
-        wait__mode=connection.mode,
-    )
-    if not (question := ours.filter(wait_id=click.wait_id).first()):
+    ours = {"workspace": connection.workspace_id, "mode": connection.mode, "name": connection.name}
+    if not (question := _QUESTION.first(wait=click.wait_id, **ours)):
         return
     if click.decision not in (*Decision.values, *options_of(question.wait)):
         return
     user = _try_quick_check(question, click)
 
     def take(tx: JobTransaction, wait: CommWaitPool) -> None:
-        if _is_new(question, click):
+        if _is_new(tx, question, click):
             spend(connection.workspace, connection.mode, Spender.ANSWER, job_ids=[wait.job_id])
             _accept(tx, wait, question, click, user)
 
@@ -70,14 +77,16 @@ def receive_click(connection: Connection, click: Click) -> None:
         answer_and_advance(question.wait, take)
     except WaitEndedError as error:
         with lock_jobs([question.wait.job_id]) as tx:
-            if tx.jobs and _is_new(question, click):
+            if tx.jobs and _is_new(tx, question, click):
                 _refuse(tx, question, click, error.code)
 
 
-def _is_new(question: SlackQuestion, click: Click) -> bool:
+def _is_new(tx: JobTransaction, question: SlackQuestion, click: Click) -> bool:
     """Record a click, and say whether it is new. A refused one must not count when it is resent."""
     id = derived_id(click.wait_id, to_json([click.team, click.user, click.decision, click.at]))
-    return SlackClick.objects.get_or_create(id=id, question=question)[1]
+    if is_new := _CLICK.first(id=id) is None:
+        tx.add(SlackClick(id=id, question=question))
+    return is_new
 
 
 class PendingClick(BaseModel):
@@ -170,12 +179,11 @@ def _vote(
     tx: JobTransaction, wait: CommWaitPool, question: SlackQuestion, click: Click, at: datetime
 ) -> None:
     person = Person(account=click.user, name=click.name)
+    record_post(tx, wait, click.channel, click.ts)
     try:
         cast_vote(tx, wait, person, click.decision, "slack", cast_at=at)
     except MayNotAnswerError as error:
         _refuse(tx, question, click, error.code)
-    else:
-        record_post(tx, wait, click.channel, click.ts)
 
 
 def _refuse(tx: JobTransaction, question: SlackQuestion, click: Click, reason: str) -> None:

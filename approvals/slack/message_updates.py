@@ -13,6 +13,7 @@ from approvals.models import SlackPost, SlackQuestion
 from approvals.slack.blocks import message_for
 from approvals.slack.client import SlackEffect, client_for
 from waits.models import CommWaitPool
+from workflows.db.statements import Param, Statement
 from workflows.definition.outcomes import Call, Failed, RetryPolicy
 from workflows.definition.values import Json
 from workflows.engine import JobTransaction
@@ -24,36 +25,60 @@ UPDATE = "slack_update"
 # With a pause that doubles from 2 seconds, they span 9 hours.
 _UPDATE_RETRY = RetryPolicy(attempts=15)
 
+_QUESTION = Statement(SlackQuestion.objects.filter(wait_id=Param("wait")))
+_QUESTION_WITH_WAIT = Statement(_QUESTION.queryset.select_related("wait__workspace"))
+_POSTS = Statement(SlackPost.objects.filter(question_id=Param("wait")).select_related("question"))
+_POST = Statement(
+    SlackPost.objects.filter(id=Param("id")).select_related("question__wait__workspace")
+)
+
 
 def question_of(wait_id: str) -> SlackQuestion:
     """Read a question with its wait, so that its revision is no newer than what is drawn."""
-    return SlackQuestion.objects.select_related("wait").get(wait_id=UUID(wait_id))
+    return _QUESTION_WITH_WAIT.get(wait=UUID(wait_id))
+
+
+def posts_of(wait_id: UUID) -> list[SlackPost]:
+    return _POSTS.objects(wait=wait_id)
+
+
+def change_question(wait: CommWaitPool, **values: object) -> None:
+    _QUESTION.update(values, wait=wait.id)
 
 
 def refresh_messages(tx: JobTransaction, wait: CommWaitPool, **values: str) -> None:
-    SlackQuestion.objects.filter(wait=wait).update(revision=F("revision") + 1, **values)
-    _update_stale_posts(tx, wait)
+    change_question(wait, revision=F("revision") + 1, **values)
+    _update_stale_posts(tx, wait, posts_of(wait.id))
 
 
 def record_post(
     tx: JobTransaction, wait: CommWaitPool, channel: str, ts: str, shows: int = 0
 ) -> None:
     """Record a message that we learn of from the post's response or a click, whichever is first."""
-    SlackPost.objects.get_or_create(
-        question_id=wait.id, channel=channel, ts=ts, defaults={"shows": shows, "posted_at": tx.now}
-    )
-    _update_stale_posts(tx, wait)
+    posts = posts_of(wait.id)
+    if not any((post.channel, post.ts) == (channel, ts) for post in posts):
+        question = posts[0].question if posts else _QUESTION.get(wait=wait.id)
+        posts.append(
+            SlackPost(question=question, channel=channel, ts=ts, shows=shows, posted_at=tx.now)
+        )
+        tx.add(posts[-1])
+        tx.flush(keep_job_changes=True)
+    _update_stale_posts(tx, wait, posts)
 
 
-def _update_stale_posts(tx: JobTransaction, wait: CommWaitPool) -> None:
-    posts = SlackPost.objects.filter(question_id=wait.id, updating=False)
-    for post in posts.filter(shows__lt=F("question__revision")).select_related("question"):
-        _queue_update(tx, wait, post)
+def _update_stale_posts(tx: JobTransaction, wait: CommWaitPool, posts: list[SlackPost]) -> None:
+    for post in posts:
+        if not post.updating and post.shows < post.question.revision:
+            _queue_update(tx, wait, post)
+
+
+def _save(tx: JobTransaction, post: SlackPost, *, updating: bool) -> None:
+    tx.change(post, shows=post.shows, updating=updating)
+    tx.flush(keep_job_changes=True)
 
 
 def _queue_update(tx: JobTransaction, wait: CommWaitPool, post: SlackPost) -> None:
-    post.updating = True
-    post.save(update_fields=["shows", "updating"])
+    _save(tx, post, updating=True)
     request = {
         "connection": post.question.connection,
         "post": str(post.id),
@@ -90,12 +115,11 @@ class Update(SlackEffect):
         if tried < post.question.revision:
             _queue_update(tx, post.question.wait, post)
         else:
-            post.updating = False
-            post.save(update_fields=["shows", "updating"])
+            _save(tx, post, updating=False)
 
 
 def _post_of(effect: Effect) -> SlackPost:
-    return SlackPost.objects.select_related("question__wait").get(id=effect.request["post"])
+    return _POST.get(id=UUID(effect.request["post"]))
 
 
 register_effect(UPDATE, Update())

@@ -15,11 +15,17 @@ from approvals.nodes.wait_data import SlackApprovalData
 from approvals.slack.blocks import MAX_MENTIONS, mentions, message_for
 from approvals.slack.clicks import pending_clicks, unchecked_clicks
 from approvals.slack.client import SlackEffect, client_for
-from approvals.slack.message_updates import question_of, record_post, refresh_messages
+from approvals.slack.message_updates import (
+    change_question,
+    posts_of,
+    question_of,
+    record_post,
+    refresh_messages,
+)
 from approvals.slack.notices import SideMessage
 from approvals.slack.standing import confirm_recipient, note_cached
 from approvals.slack.users import Directory
-from waits.ending import Outcome, answerable, end_waits, if_answerable
+from waits.ending import Outcome, end_waits, if_answerable, is_answerable
 from waits.kinds import register_wait_kind
 from waits.look import look_of_wait
 from waits.models import CommWaitPool, Recipient
@@ -179,7 +185,7 @@ def _queue(tx: JobTransaction, wait: CommWaitPool, kind: str, **request: Json) -
 
 
 def _is_answerable(effect: Effect) -> bool:
-    return answerable().filter(id=effect.request["wait"]).exists()
+    return is_answerable(UUID(effect.request["wait"]))
 
 
 class _QuestionEffect(SlackEffect):
@@ -219,7 +225,7 @@ class LookUp(_QuestionEffect):
             if not is_complete:
                 _queue(tx, wait, LOOK_UP)
                 return
-            SlackQuestion.objects.filter(wait=wait).update(**result["home"])
+            change_question(wait, **result["home"])
             people = with_members_users(wait.workspace_id, map(Person.from_json, found))
             voting_kind(wait).begin_with(tx, wait, dict(zip(everyone, people, strict=True)))
 
@@ -251,7 +257,7 @@ class Post(_QuestionEffect):
     def perform(self, effect: Effect) -> Json:
         question = question_of(effect.request["wait"])
         # A click may have shown that an attempt which was cut off did get through.
-        needless = question.posts.exists() and not effect.request["again"]
+        needless = posts_of(question.wait_id) and not effect.request["again"]
         if needless or not _is_answerable(effect):
             return None
         slack = client_for(effect.job, question.connection)

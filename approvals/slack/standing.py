@@ -10,6 +10,7 @@ from waits.models import CommWaitPool, Recipient
 from waits.recipients.people_wait import revocation_of
 from waits.recipients.person import Person
 from waits.stored_data import read_data, save_data
+from workflows.db.statements import Param, Statement
 from workflows.engine.effects import EffectError
 from workflows.errors import ConflictError, ForbiddenError
 from workflows.translation import gettext
@@ -18,6 +19,9 @@ NOT_CHECKED = gettext(
     "You could not be looked up in Slack. Try again, or tell whoever runs this service."
 )
 _INBOX_CHECK_SECONDS = 5
+_WITH_ACCOUNT = Statement(
+    Recipient.objects.filter(wait_id=Param("wait"), account=Param("account")).order_by("id")
+)
 
 
 def note_cached(wait: CommWaitPool, accounts: dict[str, str]) -> None:
@@ -53,7 +57,7 @@ def _is_from_another_team(question: SlackQuestion, click: Click) -> bool:
 
 def needs_check(wait: CommWaitPool, question: SlackQuestion, click: Click) -> bool:
     """Says whether the user must be looked up before their click can count."""
-    recipient = wait.recipients.filter(account=click.user).first()
+    recipient = _WITH_ACCOUNT.first(wait=wait.id, account=click.user)
     # Someone who is not a recipient may become one while their click waits behind another.
     return (
         (not recipient and rules_of(wait).open_to_all)
@@ -80,7 +84,7 @@ def why_refused(
         return "other_team"
     if reason := _why_not_entitled(wait, click.user, user):
         return reason
-    recipient = wait.recipients.filter(account=click.user).first()
+    recipient = _WITH_ACCOUNT.first(wait=wait.id, account=click.user)
     if recipient and recipient.address == user.address:
         return None
     if user.is_guest and not recipient and rules_of(wait).open_to_all:

@@ -6,8 +6,11 @@ from uuid import UUID
 from waits.events.new_event import NewEvent
 from waits.events.topics import digest
 from waits.models import Event
+from workflows.db.statements import InIds, Statement
 from workflows.errors import UnreadableError
 from workflows.ids import new_id
+
+_STORED = Statement(Event.objects.filter(InIds("key", "keys")).values_list("key"))
 
 
 def without_repeats(
@@ -25,7 +28,9 @@ def without_repeats(
     if not old_keys:
         return fresh
     keys = {*old_keys, *old_keys.values()}
-    stored = set(Event.objects.filter(key__in=keys).values_list("key", flat=True))
+    stored = {key for (key,) in _STORED.values(keys=keys)}
+    if not stored:
+        return fresh
     old_rows = Event.objects.select_related("job").in_bulk(
         [old for key, old in old_keys.items() if old in stored and key not in stored],
         field_name="key",

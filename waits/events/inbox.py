@@ -18,6 +18,7 @@ from waits.models import CommWaitPool, Event, Message
 from waits.nodes.messages import MESSAGE_ID, STAGES
 from workflows.db import clock
 from workflows.db.bulk import insert_rows
+from workflows.db.statements import InIds, Param, Statement
 from workflows.definition.keys import RespelledKey
 from workflows.definition.values import to_json
 from workflows.engine import job_of_session
@@ -33,6 +34,9 @@ __all__ = ["EVENTS", "EventErrors", "NewEvent", "receive"]
 EVENTS = "ezflow.events"
 
 _MAX_ERRORS = 20
+_MESSAGES = Statement(
+    Message.objects.filter(InIds("id", "ids"), workspace_id=Param("workspace"), mode=Param("mode"))
+)
 
 
 class Received(NamedTuple):
@@ -155,7 +159,8 @@ class _AddressResolver:
             self._waits.update(waits.values_list("id", "job_id"))
         staged = {event.correlation_id or "" for event in events if event.event in STAGES}
         if message_ids := list(filter(MESSAGE_ID.fullmatch, staged)):
-            self._messages = Message.objects.filter(**ours).in_bulk(message_ids)
+            found = _MESSAGES.objects(ids=message_ids, workspace=workspace.id, mode=mode)
+            self._messages = {message.id: message for message in found}
 
     def resolve(self, event: NewEvent, row: Event) -> None:
         row.name, row.correlation_id = event.event or "", event.correlation_id or ""

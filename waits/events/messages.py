@@ -12,6 +12,7 @@ from waits.events.inbox import NewEvent
 from waits.models import Message
 from waits.nodes.messages import MESSAGE_ID, message_id
 from workflows.db import clock
+from workflows.db.bulk import update_rows, writing
 from workflows.definition.values import Json, is_searchable
 from workflows.models import Effect
 from workflows.workspaces.budget import Spender
@@ -35,7 +36,7 @@ def register_message(
     message = Message(
         id=message_id(effect.step_id),
         job_id=effect.job_id,
-        workspace_id=effect.workspace_id,
+        workspace=effect.workspace,
         mode=effect.job.mode,
         step_id=effect.step_id,
         node_id=effect.node_id,
@@ -46,12 +47,8 @@ def register_message(
         sent_at=clock.now(),
     )
     message.request = effect.request if keep_request else None
-    Message.objects.bulk_create(
-        [message],
-        update_conflicts=True,
-        unique_fields=["id"],
-        update_fields=["sent_at", "sealed_request"],
-    )
+    with writing() as writer:
+        writer.insert([message], or_update=["sent_at", "sealed_request"])
     return message
 
 
@@ -59,7 +56,7 @@ def set_provider_id(message: Message, provider_id: str) -> None:
     """Store the provider's id. A bad one is left out, since an error would resend the message."""
     if is_searchable(provider_id):
         message.provider_id = provider_id
-        Message.objects.filter(id=message.id).update(provider_id=provider_id)
+        update_rows(Message, [{"id": message.id, "provider_id": provider_id}])
 
 
 class Outbox:

@@ -233,7 +233,7 @@ def _quote(message: str) -> str:
 def _record(
     tx: JobTransaction, effect: Effect, delivery: Delivery, error: Failed | None = None
 ) -> Recipient:
-    [recipient] = _RECIPIENT.objects(id=UUID(effect.request["recipient"]))
+    recipient = _RECIPIENT.get(id=UUID(effect.request["recipient"]))
     record_delivery(tx, effect, recipient, delivery, error, attempt=effect.attempt)
     return recipient
 

@@ -30,7 +30,7 @@ _AWAITED = Statement(
 
 def awaited(id: UUID) -> Recipient | None:
     """Find a recipient, if their answer would be taken now."""
-    return next(iter(_AWAITED.objects(id=id, now=clock.now())), None)
+    return _AWAITED.first(id=id, now=clock.now())
 
 
 def question_for(recipient: Recipient) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class LinkView(OpenView):
         self.look = Look.plain(self.http_request)
         super().initial(request, *args, **kwargs)
         digest = digest_of(kwargs["token"].rstrip("/"))
-        link: Any = next(iter(reconnecting(lambda: _LINK.objects(digest=digest))), None)
+        link: Any = reconnecting(lambda: _LINK.first(digest=digest))
         self.target = link and link_kind(link.kind).find(link)
         if link is None or self.target is None:
             raise NotFoundError("link_not_found", "This link is no longer good.")

@@ -142,7 +142,7 @@ class _Submission:
         """
         deadline = time.monotonic() + MAX_WAIT.total_seconds()
         while True:
-            earlier = next(iter(reconnecting(lambda: _SUBMISSION.objects(id=self._id))), None)
+            earlier = reconnecting(lambda: _SUBMISSION.first(id=self._id))
             if earlier is None:
                 row = FormSubmission(
                     id=self._id, fields_digest=self._fields_digest, created_at=clock.now()

@@ -16,6 +16,8 @@ from workflows.api.compression import content_encodings
 from workflows.api.problems import HttpError
 from workflows.api.request_bodies import decompress_preloaded_body, preload_body
 from workflows.api.webhook_log import record_request
+from workflows.db.sql import reconnecting
+from workflows.db.statements import Param, Statement
 from workflows.errors import InvalidError, NotFoundError
 from workflows.workspaces.connection_kinds import ConnectionKind, Incoming, RequestNote
 from workflows.workspaces.connections import has_webhook, settings_of
@@ -36,6 +38,9 @@ _MALFORMED = (
     SuspiciousOperation,
     TypeError,
     ValueError,
+)
+_CONNECTION = Statement(
+    Connection.objects.select_related("workspace").filter(public_id=Param("public_id"))
 )
 
 
@@ -82,7 +87,7 @@ class HookView(OpenView):
 
 
 def _find(public_id: str) -> Connection:
-    connection = Connection.objects.select_related("workspace").filter(public_id=public_id).first()
+    connection = reconnecting(lambda: _CONNECTION.first(public_id=public_id))
     if connection is None or not has_webhook(connection):
         raise NotFoundError("not_found", "There is no webhook at this address.")
     return connection

@@ -123,14 +123,28 @@ class Statement(Generic[M]):
                 relation.populate(row, each)
         return found
 
+    def first(self, **params: Any) -> M | None:
+        """Returns the first object or None, for a query that finds few."""
+        return next(iter(self.objects(**params)), None)
+
+    def get(self, **params: Any) -> M:
+        """Returns the one object, or raises the model's `DoesNotExist`."""
+        if (found := self.first(**params)) is None:
+            raise self.queryset.model.DoesNotExist
+        return found
+
     def update(self, values: dict[str, Any], **params: Any) -> int:
+        """Sets columns, and counts the rows. An expression among the values is compiled in."""
+        computed = {name: it for name, it in values.items() if isinstance(it, models.Expression)}
+
         def query() -> Query:
             update: Any = self.queryset.query.chain(UpdateQuery)
-            update.add_update_values({name: Param(f"set {name}") for name in values})
+            update.add_update_values({name: Param(f"set {name}") for name in values} | computed)
             return update  # type: ignore[no-any-return]
 
         params.update((f"set {name}", value) for name, value in values.items())
-        return self._run(("update", *values), query, params)[1].count
+        kind = ("update", *values, *map(repr, computed.items()))
+        return self._run(kind, query, params)[1].count
 
     def delete(self, **params: Any) -> None:
         """Deletes the rows with no cascade, so nothing may refer to them."""

@@ -8,6 +8,7 @@ from django.db import transaction
 from pydantic import ValidationError
 
 from workflows.base_url import public_url
+from workflows.db.statements import Param, Statement
 from workflows.definition.error_messages import (
     explain,
     invalid_fields,
@@ -24,6 +25,12 @@ from workflows.workspaces.connection_rates import Rate
 from workflows.workspaces.models import Connection, Workspace
 
 K = TypeVar("K", bound=ConnectionKind)
+
+_NAMED = Statement(
+    Connection.objects.filter(
+        workspace_id=Param("workspace"), mode=Param("mode"), name=Param("name")
+    )
+)
 
 
 class Owner(Protocol):
@@ -84,9 +91,10 @@ def _what_changes(connection: Connection, kind: str, new: dict[str, Json]) -> st
 
 
 def get_connection(workspace_id: int, mode: str, name: str) -> Connection:
-    connections = Connection.objects.filter(workspace_id=workspace_id, mode=mode)
-    if re.fullmatch(CONNECTION_NAME, name) and (found := connections.filter(name=name).first()):
+    is_a_name = re.fullmatch(CONNECTION_NAME, name)
+    if is_a_name and (found := _NAMED.first(workspace=workspace_id, mode=mode, name=name)):
         return found
+    connections = Connection.objects.filter(workspace_id=workspace_id, mode=mode)
     hint = suggestion(name, list(connections.values_list("name", flat=True)[:200]))
     message = f"There is no connection {quoted(name)} in {mode} mode.{hint}"
     raise NotFoundError("connection_not_found", message)

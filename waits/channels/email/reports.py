@@ -55,12 +55,12 @@ def store(reports: Sequence[Report], *, metered: bool = True, once: str | None =
     if reports and once:
         # The inbox is what remembers ids, so the token is left there as an event for nobody.
         marker = NewEvent(event="signature_used", correlation_id="-", id=digest(once).hex)
-        if not _receive(reports[0].message, marker, metered=False):
+        if not store_event(reports[0].message, marker, metered=False):
             return 0
     accepted = 0
     for report in reports:
         message = report.message
-        if _receive(message, report.event, metered=metered):
+        if store_event(message, report.event, metered=metered):
             accepted += 1
             # Not for a repeat, which would undo a lift.
             if report.suppresses:
@@ -68,7 +68,8 @@ def store(reports: Sequence[Report], *, metered: bool = True, once: str | None =
     return accepted
 
 
-def _receive(message: Message, event: NewEvent, *, metered: bool) -> bool:
+def store_event(message: Message, event: NewEvent, *, metered: bool) -> bool:
+    """Stores one event about a mail, and says whether it is new."""
     source = f"connection {message.connection}"
     actor = message.recipient if event.action else source
     stored = receive(

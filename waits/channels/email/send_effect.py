@@ -15,9 +15,11 @@ from waits.channels.email.references import new_reference
 from waits.channels.email.suppressions import refuse_if_suppressed
 from waits.channels.email.tracking_urls import CLICK, OPEN, UNSUBSCRIBE, ticket_keys, ticket_url
 from waits.events.messages import register_message, set_provider_id
-from waits.links.kinds import mint_link
+from waits.links.kinds import mint_links
 from waits.models import Message, SentMail
 from waits.nodes.send_email import SEND_EMAIL
+from workflows.db.bulk import writing
+from workflows.db.statements import Param, Statement
 from workflows.definition.values import Json
 from workflows.engine.effects import Destination, EffectError, EffectKind, register_effect
 from workflows.files.file import File
@@ -31,6 +33,7 @@ from workflows.workspaces.models import Mode
 # A longer one would make a redirect that web servers refuse.
 _MAX_TRACKED_URL = 2000
 _MAIL_OVERHEAD = 50_000
+_SENT_MAIL = Statement(SentMail.objects.filter(id=Param("id")))
 
 
 class SendEmailEffect(EffectKind):
@@ -114,7 +117,7 @@ class _Draft:
 
     def _record(self, subject: str) -> str:
         """Saves the `SentMail`, and returns its reference, which is the same on every attempt."""
-        known = SentMail.objects.filter(id=self.effect.step_id).first()
+        known = _SENT_MAIL.first(id=self.effect.step_id)
         mail = known or SentMail(id=self.effect.step_id, message=self.message)
         reference: str = known.content["reference"] if known else new_reference(self.message)
         mail.content = {
@@ -124,15 +127,15 @@ class _Draft:
             "buttons": self.request["buttons"],
             "language": self._look.language.code,
         }
-        mail.save(force_insert=not known, update_fields=["sealed_content"] if known else None)
+        with writing() as writer:
+            writer.insert([mail], or_update=["sealed_content"] if known else ())
         return reference
 
     def _buttons(self) -> list[tuple[str, str]]:
-        mint = partial(mint_link, self.effect, BUTTON, self.effect.step_id)
-        return [
-            (one_line(printable(button["label"])), mint(str(position)))
-            for position, button in enumerate(self.request["buttons"])
-        ]
+        labels = [one_line(printable(button["label"])) for button in self.request["buttons"]]
+        positions = [str(position) for position in range(len(labels))]
+        urls = mint_links(self.effect, BUTTON, self.effect.step_id, positions)
+        return list(zip(labels, urls, strict=True))
 
     def _unsubscribe_url(self) -> str:
         message, sender = self.message, self.connection.sender_name[:60]

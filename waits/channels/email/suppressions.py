@@ -5,10 +5,17 @@ from typing import TypeAlias
 from django.db import transaction
 
 from waits.models import Suppression
+from workflows.db.statements import Param, Statement
 from workflows.errors import ForbiddenError, NotFoundError
 from workflows.workspaces.change_log import log_change
 
 Reason: TypeAlias = Suppression.Reason
+
+_REASONS = Statement(
+    Suppression.objects.filter(
+        workspace_id=Param("workspace"), mode=Param("mode"), address=Param("address")
+    ).values_list("reason")
+)
 
 
 def suppress(workspace_id: int, mode: str, address: str, reason: Reason) -> None:
@@ -23,8 +30,8 @@ def resubscribe(workspace_id: int, mode: str, address: str) -> None:
 
 
 def reasons_against(workspace_id: int, mode: str, address: str) -> set[str]:
-    rows = Suppression.objects.filter(workspace_id=workspace_id, mode=mode, address=address)
-    return set(rows.values_list("reason", flat=True))
+    rows = _REASONS.values(workspace=workspace_id, mode=mode, address=address)
+    return {reason for (reason,) in rows}
 
 
 def refuse_if_suppressed(workspace_id: int, mode: str, address: str, transactional: bool) -> None:

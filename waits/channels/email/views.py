@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 
 from waits.channels.email.bot_detection import prefetch_reason, scanner_reason
-from waits.channels.email.reports import Report, event_id, hit, store
+from waits.channels.email.reports import Report, event_id, hit, store, store_event
 from waits.channels.email.suppressions import Reason, reasons_against, resubscribe, suppress
 from waits.channels.email.tracking_urls import CLICK, OPEN, UNSUBSCRIBE, read_ticket
 from waits.events.messages import stage_event
@@ -17,6 +17,8 @@ from waits.models import Message
 from waits.web.pages import PRIVATE_HEADERS, render_page
 from workflows.api.base import OpenView
 from workflows.db import clock
+from workflows.db.sql import reconnecting
+from workflows.db.statements import Param, Statement
 from workflows.errors import NotFoundError
 from workflows.workspaces.look import Look
 from workflows.workspaces.models import Mode, Workspace
@@ -24,12 +26,13 @@ from workflows.workspaces.models import Mode, Workspace
 _CLEAR_GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAAAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")
 # The field that the Undo button's form posts, among others that every form gets.
 _UNDO = b"undo=1"
+_MESSAGE = Statement(Message.objects.select_related("workspace").filter(id=Param("id")))
 _MAX_FORM_BYTES = 4096
 
 
 def _message(id: str) -> Message | None:
     """Finds a message, unless its Job has been deleted."""
-    return Message.objects.select_related("workspace").filter(id=id).first()
+    return reconnecting(lambda: _MESSAGE.first(id=id))
 
 
 class _TicketView(OpenView):
@@ -62,7 +65,7 @@ class _TicketView(OpenView):
         is_head = self.request.method == "HEAD"
         reason = "It was a HEAD request." if is_head else prefetch_reason(self.agent) or hint
         id = event_id(message, stage, url, reason)
-        store([hit(message, stage, id, url, reason)], metered=False)
+        store_event(message, hit(message, stage, id, url, reason).event, metered=False)
 
 
 class PixelView(_TicketView):
