@@ -40,6 +40,9 @@ _TIME_FOR_A_TURN = timedelta(minutes=1)
 
 _BY_ID = Statement(CommWaitPool.objects.filter(InIds("id", "ids")))
 _STILL_OPEN = _BY_ID.narrowed(already_executed=False)
+_OPEN_OF_STEPS = Statement(
+    CommWaitPool.objects.filter(InIds("step_id", "steps"), already_executed=False)
+)
 _RECIPIENTS = Statement(Recipient.objects.filter(InIds("wait_id", "ids"), may_answer=True))
 
 
@@ -76,6 +79,11 @@ def open_waits(tx: JobTransaction, waits: QuerySet[CommWaitPool]) -> list[CommWa
     """Read those of `waits` that have not ended, each with its locked Job."""
     still_open = waits.filter(already_executed=False)
     return _with_locked_jobs(tx, fetch_deferring_large(still_open, "sealed_data"))
+
+
+def open_waits_of_steps(tx: JobTransaction, step_ids: Collection[UUID]) -> list[CommWaitPool]:
+    """Like `open_waits`, for a path that every Job takes, and waits whose data is small."""
+    return _with_locked_jobs(tx, _OPEN_OF_STEPS.objects(steps=step_ids))
 
 
 def waits_by_id(tx: JobTransaction, ids: Collection[UUID]) -> dict[UUID, CommWaitPool]:

@@ -32,7 +32,9 @@ _PENDING_RETRY = CancelRequest.objects.filter(
 )
 # One query, so that a retry which is carried out meanwhile shows on one side or the other.
 _CHILDREN = Statement(
-    Job.objects.filter(InIds("id", "ids")).annotate(is_to_be_retried=Exists(_PENDING_RETRY))
+    Job.objects.filter(InIds("id", "ids"))
+    .select_related("output_row")
+    .annotate(is_to_be_retried=Exists(_PENDING_RETRY))
 )
 _ENDED = (Step.Status.COMPLETED, Step.Status.FAILED, Step.Status.SKIPPED)
 _NO_RETRY = "A retry starts no other child, so start a new Job."

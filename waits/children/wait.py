@@ -19,7 +19,7 @@ from waits.children.results import (
 )
 from waits.children.starting import Parent
 from waits.deadlines import PAUSE_AFTER_ERROR
-from waits.ending import Outcome, end_waits, open_waits, still_unanswered
+from waits.ending import Outcome, end_waits, open_waits_of_steps, still_unanswered
 from waits.history_kinds import WaitHistory
 from waits.kinds import WaitKind, register_wait_kind
 from waits.models import CommWaitPool
@@ -93,6 +93,7 @@ class ChildWait(WaitKind):
                 if not run.awaited:
                     endings[wait.race_id] = wait, completion(child)
             tx.upsert(run, "child_id", "ended_on_no", "telling")
+        parent.store_children()
         _end(tx, [(wait, ending, _outcome(ending)) for wait, ending in endings.values()])
 
     def take_stored_answers(self, tx: JobTransaction, waits: Sequence[CommWaitPool]) -> None:
@@ -204,7 +205,7 @@ def _wake_parents(follow_ups: list[FollowUp]) -> None:
 
 def _take_results(tx: JobTransaction, step_ids: list[UUID]) -> None:
     fail_disabled(tx)
-    still_unanswered(tx, open_waits(tx, CommWaitPool.objects.filter(step_id__in=step_ids)))
+    still_unanswered(tx, open_waits_of_steps(tx, step_ids))
 
 
 def _postpone(tx: JobTransaction, step_ids: list[UUID]) -> None:

@@ -4,9 +4,13 @@ Each cause has its own places and its own pace. So a flood of one kind of reques
 number of writes, and pushes out only its like.
 """
 
+from functools import cache
+
 from django.db.models import Subquery
 
 from workflows.db import clock
+from workflows.db.bulk import insert_rows
+from workflows.db.statements import Param, Statement
 from workflows.models.webhook_requests import WebhookRequest
 from workflows.queue.error_handling import log_errors
 from workflows.workspaces.budget import is_within_rate
@@ -34,10 +38,15 @@ def record_request(kind: ConnectionKind, incoming: Incoming, status: int) -> Non
             code=note.code,
         )
         row.reason = _storable(note.reason, kind.secrets())
-        row.save(force_insert=True)
-        alike = WebhookRequest.objects.filter(connection=connection, code=note.code)
-        oldest_kept = alike.order_by("-id").values("id")[KEPT_PER_CAUSE - 1 : KEPT_PER_CAUSE]
-        alike.filter(id__lt=Subquery(oldest_kept)).delete()
+        insert_rows([row])
+        _all_but_newest(KEPT_PER_CAUSE).delete(connection=connection.id, code=note.code)
+
+
+@cache
+def _all_but_newest(kept: int) -> Statement[WebhookRequest]:
+    alike = WebhookRequest.objects.filter(connection_id=Param("connection"), code=Param("code"))
+    oldest_kept = alike.order_by("-id").values("id")[kept - 1 : kept]
+    return Statement(alike.filter(id__lt=Subquery(oldest_kept)))
 
 
 def _storable(reason: str, secrets: list[str]) -> str:

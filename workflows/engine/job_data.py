@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from workflows.base_url import public_url
+from workflows.db.statements import Param, Statement
 from workflows.definition.addresses import normalize_address
 from workflows.definition.children import Telling
 from workflows.definition.files import FileValue
@@ -38,6 +39,10 @@ _large_values: TTLCache[tuple[str, UUID], tuple[Json, int]] = TTLCache(
     maxsize=16 * 1024 * 1024, ttl=300, getsizeof=lambda entry: entry[1]
 )
 _large_values_lock = threading.Lock()
+
+_STEP = Step.objects.filter(id=Param("id"))
+_STEP_INPUT = Statement(_STEP.only("sealed_input"))
+_STEP_OUTPUT = Statement(_STEP.defer("sealed_input"))
 
 _IDS_PER_QUERY = 500
 _START = JobStart._meta.get_field("sealed_start")
@@ -224,12 +229,12 @@ def _cache_if_large(key: tuple[str, UUID], value: Json, size: int) -> None:
 
 
 def _read_input(step_id: UUID) -> tuple[Json, int]:
-    step = Step.objects.only("sealed_input").get(id=step_id)
+    step = _STEP_INPUT.get(id=step_id)
     return step.input, len(step.sealed_input)
 
 
 def _read_output(step_id: UUID) -> tuple[Json, int]:
-    step = Step.objects.defer("sealed_input").get(id=step_id)
+    step = _STEP_OUTPUT.get(id=step_id)
     if step.sealed_error:
         return {"error": step.error}, 0
     return step.output, len(step.sealed_output)

@@ -2,15 +2,17 @@ import re
 
 from django.db import transaction
 
+from workflows.db.statements import Param, Statement
 from workflows.errors import ConflictError, InvalidError, NotFoundError
 from workflows.workspaces.change_log import log_change
 from workflows.workspaces.models import DEFAULT_BUDGET, MAX_BUDGET, Workspace
 
 _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+_BY_SLUG = Statement(Workspace.objects.filter(slug=Param("slug")))
 
 
 def get_workspace(slug: str) -> Workspace:
-    workspace = Workspace.objects.filter(slug=slug).first() if _SLUG.fullmatch(slug) else None
+    workspace = _BY_SLUG.first(slug=slug) if _SLUG.fullmatch(slug) else None
     if workspace is None:
         raise NotFoundError(
             "workspace_not_found",

@@ -5,10 +5,13 @@ import io
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from email.headerregistry import BaseHeader, HeaderRegistry
 from email.message import EmailMessage
 from email.parser import BytesHeaderParser
 from email.policy import SMTP
 from email.utils import format_datetime, formataddr, parseaddr
+from functools import lru_cache
+from typing import Any
 
 from django.conf import settings
 
@@ -22,8 +25,28 @@ _MAX_LINE_LENGTH = 998
 _BYTES_PER_BASE64_LINE = 57
 # Amazon SES puts in its own, which would break a signature that covered them.
 _REWRITTEN_BY_RELAYS = ("date", "message-id")
+# Nearly every mail has the same values in these.
+_RECURRING_HEADERS = ("content-type", "content-transfer-encoding", "mime-version", "from")
+
+
+class _Headers(HeaderRegistry):
+    """Remembers its work. The email package parses a header at each use, and makes it a class."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._class_of = lru_cache(super().__getitem__)
+        self._parsed = lru_cache(super().__call__)
+
+    def __getitem__(self, name: str) -> type[BaseHeader]:
+        return self._class_of(name)
+
+    def __call__(self, name: str, value: Any) -> BaseHeader:
+        recurs = name.lower() in _RECURRING_HEADERS and isinstance(value, str)
+        return (self._parsed if recurs else super().__call__)(name, value)
+
+
 # Refolding would turn a long Message-ID or URL into encoded words.
-_POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
+_POLICY = SMTP.clone(cte_type="7bit", refold_source="none", header_factory=_Headers())
 
 
 @dataclass(frozen=True)

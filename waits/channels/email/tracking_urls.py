@@ -13,11 +13,15 @@ from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
 from waits.models import TicketKey
 from workflows.base_url import public_url
 from workflows.db.encryption import seal, unseal
+from workflows.db.sql import reconnecting
+from workflows.db.statements import Statement
 from workflows.definition.values import Json, to_json
 from workflows.errors import NotFoundError, UnreadableError
 from workflows.ids import new_id
 
 OPEN, CLICK, UNSUBSCRIBE = "o", "c", "u"
+
+_KEYS = Statement(TicketKey.objects.order_by("id"))
 
 
 def url_prefix(purpose: str) -> str:
@@ -27,7 +31,7 @@ def url_prefix(purpose: str) -> str:
 def ticket_keys() -> list[str]:
     """Returns the keys, making the first if need be. Two first mails at once make two."""
     keys = []
-    for row in TicketKey.objects.order_by("id"):
+    for row in _KEYS.objects():
         with suppress(UnreadableError):
             keys.append(row.key)
     if not keys:
@@ -46,7 +50,7 @@ def ticket_url(keys: Sequence[str], purpose: str, *contents: Json) -> str:
 def read_ticket(purpose: str, ticket: str) -> list[Json]:
     try:
         sealed = urlsafe_base64_decode(ticket)
-        return list(json.loads(unseal(sealed, _seal_context(purpose), ticket_keys())))
+        return list(json.loads(unseal(sealed, _seal_context(purpose), reconnecting(ticket_keys))))
     except (ValueError, UnreadableError):
         raise NotFoundError("link_not_found", "This link is not valid.") from None
 

@@ -17,7 +17,6 @@ from waits.models import Message
 from waits.web.pages import PRIVATE_HEADERS, render_page
 from workflows.api.base import OpenView
 from workflows.db import clock
-from workflows.db.sql import reconnecting
 from workflows.db.statements import Param, Statement
 from workflows.errors import NotFoundError
 from workflows.workspaces.look import Look
@@ -32,7 +31,7 @@ _MAX_FORM_BYTES = 4096
 
 def _message(id: str) -> Message | None:
     """Finds a message, unless its Job has been deleted."""
-    return reconnecting(lambda: _MESSAGE.first(id=id))
+    return _MESSAGE.first(id=id)
 
 
 class _TicketView(OpenView):

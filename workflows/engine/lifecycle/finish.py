@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from uuid import UUID
 
+from workflows.db.statements import InIds, Statement
 from workflows.definition.outcomes import Failed
 from workflows.engine.interpreter.advance import first_state
 from workflows.engine.job_errors import set_error
@@ -21,6 +22,15 @@ from workflows.queue.error_handling import warn_on_commit
 from workflows.queue.wakeups import CLEAN_UPS, notify
 
 DISABLED = Failed("workflow_disabled", "The workflow was disabled.")
+
+_EFFECTS = Statement(Effect.objects.filter(InIds("id", "ids")))
+# Claiming doesn't lock the Job, so these row locks decide who was first.
+_CLAIMS_OF_JOBS = Statement(
+    Effect.objects.filter(InIds("job_id", "jobs"), outlives_step=False)
+    .select_for_update()
+    .values_list("id", "claim")
+)
+_CLAIMS_OF_STEPS = Statement(_CLAIMS_OF_JOBS.queryset.filter(InIds("step_id", "steps")))
 
 
 def finish_jobs(
@@ -112,16 +122,12 @@ def withdraw_steps(
 
 def drop_effects(job_ids: Collection[UUID], step_ids: Collection[UUID] | None) -> list[UUID]:
     """Drops the unclaimed effects that end with their step. Returns the ids of those running."""
-    effects = Effect.objects.filter(job_id__in=job_ids, outlives_step=False)
-    if step_ids is not None:
-        effects = effects.filter(step_id__in=step_ids)
-    # Claiming doesn't lock the Job, so these row locks decide who was first.
-    claims = dict(effects.select_for_update().values_list("id", "claim"))
-    running = [effect_id for effect_id, claim in claims.items() if claim]
-    if len(running) < len(claims):
-        effects.filter(claim=None).delete()
-    if running:
-        effects.update(withdrawn=True)
+    query = _CLAIMS_OF_JOBS if step_ids is None else _CLAIMS_OF_STEPS
+    claims = query.values(jobs=job_ids, steps=step_ids)
+    if unclaimed := [effect_id for effect_id, claim in claims if not claim]:
+        _EFFECTS.delete(ids=unclaimed)
+    if running := [effect_id for effect_id, claim in claims if claim]:
+        _EFFECTS.update({"withdrawn": True}, ids=running)
     return running
 
 
