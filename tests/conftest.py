@@ -7,6 +7,7 @@ from django.db import connection
 import ezflow.server.celery  # noqa: F401 (so that tasks are published to memory)
 from ezflow.operations import erasure, retention
 from workflows.engine import turns
+from workflows.models.pauses import ANY_DATABASE
 from workflows.workspaces import budget
 
 pytest.register_assert_rewrite("tests.channels.contract", "tests.support.templates")
@@ -72,7 +73,22 @@ def no_time_slices(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(request):
-    """Each xdist worker has a server or a directory of its own, so names need no suffix."""
+def django_db_modify_db_settings(request, tmp_path_factory):
+    """Starts from a copy of a migrated database. Each xdist worker has its own."""
+    # Not at the top: pytest must be the first to import a module of fixtures.
+    from tests.support.templates import POSTGRES_TEMPLATE, copy_data_directory
+
+    database = settings.DATABASES["default"]
     if connection.vendor == "postgresql":
-        settings.DATABASES["default"]["PORT"] = request.getfixturevalue("postgres_server").port
+        database["PORT"] = request.getfixturevalue("postgres_server").port
+        database["TEST"]["TEMPLATE"] = POSTGRES_TEMPLATE
+    else:
+        template = request.getfixturevalue("sqlite_template")
+        copy = copy_data_directory(template, tmp_path_factory.mktemp("db") / "copy", ANY_DATABASE)
+        database["TEST"]["NAME"] = str(copy.database)
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """Otherwise Django would delete that copy, and migrate anew."""
+    return True

@@ -16,7 +16,6 @@ globals().update(_embedded)
 DATABASES = _embedded["DATABASES"]
 match os.environ.get("EZFLOW_TEST_DATABASE") or "sqlite":
     case "sqlite":
-        DATABASES["default"]["TEST"] = {"NAME": f"{_directory}/test.sqlite3"}
         DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
     case "postgres":
         # tests/conftest.py starts the server and fills in its port.

@@ -106,6 +106,9 @@ LOGGING = {
     },
 }
 
+# The tag of the system checks that matter to a process that serves no page.
+ENGINE_CHECKS = "ezflow_engine"
+
 TURNS_QUEUE = "ezflow"
 EFFECTS_QUEUE = ezflow.TASK_ROUTES["ezflow.effects"]["queue"]
 

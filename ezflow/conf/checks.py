@@ -14,14 +14,12 @@ from django.template.loader import get_template
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 
 from ezflow.conf import variables
+from ezflow.conf.base_settings import ENGINE_CHECKS
 from waits.channels.email.django_backend import load_backend
 from waits.channels.email.transport import has_mail_server
 from workflows.engine.effects import module_exists
 from workflows.models import Job
 from workflows.queue.wakeups import EFFECTS, TURNS, celery_app
-
-# The tag of the checks that a worker runs as it starts.
-WORKER_CHECKS = "ezflow_workers"
 
 _PARSERS: dict[str, Callable[[str], object]] = {
     "EZFLOW_ALLOWED_NETWORKS": variables.networks,
@@ -44,11 +42,11 @@ _MAX_SWEEP_INTERVAL = timedelta(seconds=2)
 
 
 def _check(find: Callable[[], Iterator[CheckMessage]]) -> None:
-    checks.register(lambda **_: list(find()), "ezflow", WORKER_CHECKS)
+    checks.register(lambda **_: list(find()), "ezflow", ENGINE_CHECKS)
 
 
 def _check_of_pages(find: Callable[[], Iterator[CheckMessage]]) -> None:
-    """Register a check that workers leave out, since it loads views or templates."""
+    """Register a check that workers and commands leave out, since it loads views or templates."""
     checks.register(lambda **_: list(find()), "ezflow")
 
 

@@ -15,6 +15,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser, cal
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from ezflow.conf.base_settings import ENGINE_CHECKS
 from ezflow.conf.datadir import DataDir
 from workflows.errors import EzFlowError
 from workflows.workspaces.actors import Route, acting_as
@@ -102,6 +103,7 @@ def _system_user() -> str:
 
 
 class Command(BaseCommand):
+    requires_system_checks: Any = (ENGINE_CHECKS,)
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath"),
         *("--traceback", "--no-color", "--force-color", "--skip-checks"),

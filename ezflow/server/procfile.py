@@ -19,7 +19,7 @@ from django.conf import settings
 from django.core.management import call_command, execute_from_command_line
 
 from ezflow.conf import environment, variables
-from ezflow.conf.base_settings import EFFECTS_QUEUE, TURNS_QUEUE
+from ezflow.conf.base_settings import EFFECTS_QUEUE, ENGINE_CHECKS, TURNS_QUEUE
 from ezflow.server.sockets import listen
 
 logger = logging.getLogger(__name__)
@@ -44,9 +44,7 @@ def load(name: str) -> None:
         django.setup()
         return
     django.setup()
-    from ezflow.conf.checks import WORKER_CHECKS
-
-    tags = None if name in ("release", "web") else [WORKER_CHECKS]
+    tags = None if name in ("release", "web") else [ENGINE_CHECKS]
     call_command("check", tags=tags, stdout=io.StringIO())
 
 

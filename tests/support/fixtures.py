@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.installations import Embedded, Stack
 from tests.support.processes import MissingProgramError, find_program
-from tests.support.servers import PostgresServer, RedisServer
+from tests.support.servers import PostgresServer, RedisServer, postgres_programs
 from tests.support.smtp import SmtpServer
-from tests.support.templates import copy_data_directory
+from tests.support.templates import POSTGRES_TEMPLATE, copy_data_directory, fill_cluster
 
 
 @contextmanager
@@ -23,8 +23,11 @@ def skipping_if_missing():
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
-    with skipping_if_missing(), PostgresServer() as server:
+def postgres_server(kept_between_runs):
+    """It has the migrated database `POSTGRES_TEMPLATE`."""
+    with skipping_if_missing():
+        cluster = kept_between_runs("postgres", fill_cluster, postgres_programs())
+    with PostgresServer(copy_of=cluster / "data") as server:
         yield server
 
 
@@ -117,10 +120,10 @@ def blank_stack(tmp_path, postgres_server, redis_server, smtp_server):
 
 
 @pytest.fixture
-def stack(tmp_path, postgres_server, redis_server, smtp_server, postgres_template):
+def stack(tmp_path, postgres_server, redis_server, smtp_server):
     """The Procfile's processes, not yet started, mailing to `smtp_server`. The tables exist."""
     servers = (postgres_server, redis_server, smtp_server.url)
-    with showing_logs(Stack(tmp_path, *servers, template=postgres_template)) as stack:
+    with showing_logs(Stack(tmp_path, *servers, template=POSTGRES_TEMPLATE)) as stack:
         yield stack
 
 

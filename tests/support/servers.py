@@ -50,22 +50,29 @@ class Server:
         return options
 
 
+def postgres_programs():
+    initdb = find_program(
+        "initdb",
+        also_in=sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
+        install="apt install postgresql, or brew install postgresql",
+    )
+    return Path(initdb).resolve().parent
+
+
 class PostgresServer(Server):
     ready_line = "database system is ready to accept connections"
     stop_signal = signal.SIGINT
 
-    def __init__(self, fsync=False, max_connections=300):
-        self.fsync, self.max_connections = fsync, max_connections
+    def __init__(self, fsync=False, max_connections=300, copy_of=None):
+        """`copy_of` is the data directory of a server that has stopped."""
+        self.fsync, self.max_connections, self.copy_of = fsync, max_connections, copy_of
 
     def _prepare(self):
-        initdb = find_program(
-            "initdb",
-            also_in=sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
-            install="apt install postgresql, or brew install postgresql",
-        )
-        options = self._unprivileged()
-        programs = Path(initdb).resolve().parent
-        self._create_cluster(programs, options)
+        programs, options = postgres_programs(), self._unprivileged()
+        if self.copy_of:
+            self._copy_cluster(options)
+        else:
+            self._create_cluster(programs, options)
         command = [
             programs / "postgres",
             *("-D", "data", "-h", "127.0.0.1", "-p", str(self.port)),
@@ -81,6 +88,11 @@ class PostgresServer(Server):
         command = [programs / "initdb", "data", "--username=postgres", "--auth=trust"]
         command += ["--encoding=UTF8", "--no-sync"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **options)
+
+    def _copy_cluster(self, options):
+        data = shutil.copytree(self.copy_of, self.directory / "data")
+        for path in (data, *data.rglob("*")):
+            os.chown(path, options.get("user", -1), options.get("group", -1))
 
     def url(self, database="postgres"):
         return f"postgres://postgres@127.0.0.1:{self.port}/{database}"

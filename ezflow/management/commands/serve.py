@@ -31,6 +31,7 @@ def _choose_base_url(data: DataDir, host: str, port: int) -> None:
 
 class Command(base.Command):
     help = "Migrate, then run web, workers and beat in one process."
+    requires_system_checks = "__all__"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
