@@ -239,7 +239,12 @@ def _record(
 
 
 def fail_if_unanswerable(tx: JobTransaction, wait_id: UUID) -> None:
-    within_reach = Q(may_answer=True) & ~Q(delivery=Delivery.FAILED) | Q(answered_at__isnull=False)
+    """Fail the step at once if too few can be reached.
+
+    A stand-in's seat counts until the deadline, since whoever mistyped it can reassign it again.
+    """
+    reachable = ~Q(delivery=Delivery.FAILED) | Q(reason=Recipient.Reason.REASSIGNMENT)
+    within_reach = Q(may_answer=True) & reachable | Q(answered_at__isnull=False)
     for wait in if_answerable(tx, wait_id):
         kind = _link_wait_kind(wait)
         seats = wait.recipients.filter(within_reach).values_list("delegator_id", "id")
