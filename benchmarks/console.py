@@ -78,7 +78,10 @@ def multiply(models: dict[str, Any], total: int, waiting: int) -> None:
         )
         copy(cursor, JobStart, OF_JOB, job_id="plan.id")
         copy(cursor, Step, OF_JOB, id=own_id("original.id"), job_id="plan.id")
-        copy(cursor, HistoryEntry, OF_JOB, id=None, job_id="plan.id", at="plan.at")
+        # A failure that can't be decrypted is in doubt, which gives "retry all?" its longest page.
+        failure = "CASE WHEN original.kind = 'step_failed' THEN original.sealed_detail END"
+        entry = {"job_id": "plan.id", "at": "plan.at", "sealed_detail": failure}
+        copy(cursor, HistoryEntry, OF_JOB, id=None, **entry)
         copy(
             cursor,
             CommWaitPool,
@@ -154,6 +157,7 @@ def bulk_action_visits(operator: Any) -> list[tuple[str, str, list[Any], dict[st
     return [
         ("bulk actions", "bulk-actions", [], {}),
         ("a bulk action's report", "bulk-action", [action.id], {"outcome": "pending"}),
+        ("cancel the rest?", "jobs-cancel", [], {"all": "on", "action": action.id}),
     ]
 
 
@@ -180,16 +184,21 @@ def visits(runs: dict[str, Any], loop: Any) -> list[tuple[str, str, list[Any], d
         ("search dana, FAILED", "jobs", [], {"q": "dana@example.com", "status": "FAILED"}),
         ("search 1042, FAILED", "jobs", [], {"q": "1042", "status": "FAILED"}),
         ("open waits", "waits", [], {}),
+        ("open waits, the last page", "waits", [], {"page": 1_000_000}),
         ("waits that end in a day", "waits", [], {"ends_by": from_now(days=1)}),
         ("undelivered requests", "problems", [], {"kind": "requests"}),
         ("people who can't answer", "problems", [], {"kind": "people"}),
         ("workflows", "workflows", [], {}),
         ("members and invitations", "settings", [], {}),
         ("versions", "workflow-versions", ["order"], {}),
+        *((page, f"workflow-{page}", ["order"], {}) for page in ("triggers", "pause", "disable")),
+        *((page, page, [], {}) for page in ("storage", "notifications", "connections", "changes")),
         ("cancel all?", "jobs-cancel", [], {"all": "on"}),
+        ("cancel all of a search?", "jobs-cancel", [], {"all": "on", "q": "order-9"}),
         ("retry all?", "jobs-retry", [], {"all": "on"}),
         ("Job, approval", "job", [runs["asking"].id], {}),
         ("Job, 10,000 items", "job", [loop.id], {}),
+        ("Job, its open waits", "job-waits", [loop.id], {"page": 10}),
         ("Job, one of its items", "job", [loop.id], {"item": 9999}),
         ("Job, a node's last page", "job", [loop.id], {"node": "sort", "page": 200}),
     ]

@@ -3,9 +3,11 @@
 import json
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 
 from waits.events.topics import keyed_topic
 from waits.models import CommWaitPool, Listener, Message, Recipient
@@ -52,14 +54,22 @@ def whole_matches(workspace: Workspace, text: str) -> list[Q]:
 def partial_matches(workspace: Workspace, jobs: QuerySet[Job], text: str) -> list[Q]:
     """Match the newest of `jobs` whose session, subject or correlation id contains the text."""
     part, oldest = _without_hash(text), created_at_of_nth(jobs, PARTIAL_SEARCH_DEPTH)
-    recent = Q(created_at__gte=oldest) if oldest else Q()
-    waits = _keyed_waits(workspace).filter(recent, correlation_id__icontains=part)
+    waits = _keyed_waits(workspace).filter(correlation_id__icontains=part)
     origins = JobOrigin.objects.filter(subject__icontains=part)
+    if oldest is None:
+        # The Jobs are few and may be of any age, so each is asked in turn, in one pass.
+        return [Q(named_session__icontains=part) | _has(waits) | Q(_has(origins), has_origin=True)]
+    recent = Q(created_at__gte=oldest)
     return [
         recent & Q(named_session__icontains=part),
         recent & Q(has_origin=True, id__in=origins.values("job_id")),
-        recent & Q(id__in=waits.values("job_id")),
+        recent & Q(id__in=waits.filter(recent).values("job_id")),
     ]
+
+
+def _has(rows: QuerySet[Any]) -> Q:
+    """Match a Job that has one of the rows. For EXISTS, PostgreSQL might read all of them."""
+    return Q(IsNull(Subquery(rows.filter(job_id=OuterRef("id")).values("job_id")[:1]), False))
 
 
 def created_at_of_nth(jobs: QuerySet[Job], nth: int) -> datetime | None:
