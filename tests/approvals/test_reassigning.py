@@ -49,6 +49,37 @@ def test_an_operator_reassigns_only_to_another_member(world, operator, definitio
     assert approve_link(ANN).open().status_code == 200
 
 
+@pytest.mark.parametrize("definition", [approval([ANN]), CALLBACK], ids=["approval", "callback"])
+def test_a_mistyped_stand_in_leaves_the_wait_open(world, smtp_server, settings, definition):
+    owner, run = Console(world.workspace, "owner"), world.start(definition)
+    settings.EZFLOW_EMAIL_URL = smtp_server.url
+    smtp_server.refuse("550 No such user", to="bbo@example.com")
+    reassign(owner, run, ANN, "bbo@example.com")
+    world.work()
+    assert run.status == "WAITING"
+    assert "No such user" in (page := owner.read("job", run.id))
+    assert "If the address is wrong, reassign" in page
+    assert "Then the step fails (delivery_failed)" in page
+    assert "bbo@example.com" in owner.read("overview")
+    reassign(owner, run, "bbo@example.com", BOB)
+    world.work()
+    assert "delivery_failed" not in owner.read("job", run.id)
+    assert (run.status, run.history("mail_sent")[-1]["to"]) == ("WAITING", BOB)
+
+
+@pytest.mark.parametrize("notify", ["each", "none"])
+def test_a_stand_in_who_was_never_reached_is_no_timeout(world, smtp_server, settings, notify):
+    add_member(world.workspace, ANN)
+    run = world.start(approval([ANN], notify=notify))
+    settings.EZFLOW_EMAIL_URL = smtp_server.url
+    smtp_server.refuse("550 No such user", to="bbo@example.com")
+    reassign(Console(world.workspace, "owner"), run, ANN, "bbo@example.com")
+    world.skip(hours=23)
+    assert run.status == "WAITING"
+    world.skip(hours=2)
+    assert run.error["code"] == "delivery_failed"
+
+
 def test_a_deactivated_member_is_no_stand_in(world, operator):
     User.objects.filter(username=CAT).update(is_active=False)
     assert "is deactivated" in words(reassign(operator, world.start(approval([ANN])), ANN, CAT))

@@ -1,11 +1,13 @@
+import re
 from datetime import timedelta
 
 import pytest
 
 from tests.console.conftest import words
-from tests.console.stories import CHOICE, ORDER, PAYMENT, REFUND
+from tests.console.stories import BROKEN, CHOICE, ORDER, PAYMENT, REFUND
 from tests.support.mail import links_for, mails
 from waits.models import CommWaitPool, Event
+from workflows.catalog import disable_workflow
 from workflows.engine.effects.kinds import FailureKind
 from workflows.workspaces.members import add_member
 
@@ -40,6 +42,29 @@ def test_retrying_runs_the_failed_step_again(world, operator, partner):
     world.work()
     again = operator.post("job-retry", run.id)
     assert (again.status_code, "is COMPLETED" in words(again)) == (409, True)
+
+
+def test_retry_is_offered_only_where_it_is_allowed(world, operator):
+    def is_offered(run):
+        page = operator.get("job", run.id)
+        offered = "/retry/" in page.text
+        assert ("It can't be retried" in words(page)) != offered
+        assert operator.get("job-retry", run.id).status_code == (200 if offered else 409)
+        return offered
+
+    failed = world.start("slug: payment\nnodes: [{id: stop, type: FAIL, message: No}]", session="7")
+    assert is_offered(failed)
+    rival = world.start(PAYMENT, {"invoice": "7"}, session="7")
+    assert not is_offered(failed)
+    assert f"already has the unfinished Job {rival.id}" in operator.read("job", failed.id)
+    assert "Retry selected" not in operator.read("jobs", status="WAITING")
+    assert "Cancel selected" not in operator.read("jobs", status="FAILED")
+    operator.post("job-cancel", rival.id)
+    assert is_offered(failed)
+    disable_workflow(failed.job.workflow)
+    assert not is_offered(failed)
+    world.save("{slug: tidy, nodes: [{id: set, type: SET, values: {}}]}")
+    assert not is_offered(world.start(f"{BROKEN}onAbort: tidy"))
 
 
 def test_expiring_follows_the_timeout_edge_once(world, operator, order):
@@ -88,6 +113,33 @@ def test_a_test_job_takes_events_from_the_console(world, operator):
     world.work()
     assert (two.status, live.status) == ("COMPLETED", "WAITING")
     assert actors(one, "event")[0] == OPERATOR
+
+
+def test_a_mistyped_test_event_is_not_sent_and_stays_in_the_form(world, operator):
+    stopping = f"{PAYMENT}stopOn: {{event: gone, correlationId: '9'}}"
+    run, choice = (
+        world.start(stopping, {"invoice": "7"}, mode="test"),
+        world.start(CHOICE, mode="test"),
+    )
+    payment = "the event “paid” with correlation id “7”"
+    for page, id, typed, awaited in [
+        ("wait-event", wait_of(run).id, {"event": "payd"}, payment),
+        ("job-event", run.id, {"event": "payd", "correlation_id": "7"}, payment),
+        ("job-event", run.id, {"event": "paid", "correlation_id": "8"}, payment),
+        ("job-event", run.id, {"action": "paid"}, payment),
+        ("wait-event", wait_of(choice).id, {"action": "yse"}, "a decision: “yes”"),
+        ("job-event", choice.id, {"action": "yse"}, "a decision: “yes”"),
+    ]:
+        refused = operator.post(page, id, **typed)
+        assert re.search(f"Nothing was sent.* It waits for {awaited}", words(refused)), typed
+        assert all(f'value="{value}"' in refused.text for value in typed.values())
+    assert not Event.objects.exists()
+    early = operator.post("job-event", run.id, event="later", correlation_id="7", anyway="on")
+    assert "stored, but nothing in this Job waits for it now" in words(early)
+    assert "sent to “ask”" in words(operator.post("job-event", choice.id, action="yes"))
+    assert "stopOn" in words(operator.post("job-event", run.id, event="gone", correlation_id="9"))
+    world.work()
+    assert (run.status, choice.status) == ("COMPLETED", "COMPLETED")
 
 
 def test_a_live_job_takes_none(world, operator):

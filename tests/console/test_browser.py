@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.conftest import url
+from tests.console.conftest import signed_in, url
 from tests.console.stories import BATCH, ORDER, REFUND
 from tests.support.mail import links_for
 from tests.support.world import World
@@ -61,8 +61,16 @@ def test_an_operator_finds_order_1042_sees_why_it_waits_and_fixes_it(world, cons
     assert console.evaluate("scrollY") > 0
     place = step.bounding_box()["y"]
 
+    here, stale = console.url, console.get_by_role("alert")
+    console.route(here, lambda route: route.fulfill(body="<h1>Back soon</h1>"))
+    expect(stale).to_contain_text("Not updating", **REFRESHED)
+    expect(console.locator(".pulse")).to_be_hidden()
+    console.unroute(here)
+
     world.work()
     expect(console.get_by_text("Mail sent to lee@example.com")).to_be_visible(**REFRESHED)
+    expect(stale).to_be_hidden()
+    expect(console.locator(".pulse")).to_be_visible()
     assert step.bounding_box()["y"] == pytest.approx(place, abs=2)
     links_for("lee@example.com")[0].press(comment="Fine")
     world.work()
@@ -70,6 +78,17 @@ def test_an_operator_finds_order_1042_sees_why_it_waits_and_fixes_it(world, cons
     expect(console.locator(".node.is-completed .name")).to_have_text(["large", "approval", "pay"])
     expect(step).to_be_focused()
     expect(console.get_by_text('"result": true')).to_be_visible()
+
+
+@pytest.mark.parametrize("path", ["/inbox/", "/admin/"])
+def test_a_browser_gets_its_own_zone_on_its_first_page(world, browser, live_server, path):
+    login = signed_in(world.workspace, "operator").cookies["sessionid"]
+    world.start(ORDER, REFUND | {"approvers": ["operator@default.example"]})
+    with browser.new_context(timezone_id="America/Sao_Paulo") as context:
+        context.add_cookies([{"name": login.key, "value": login.value, "url": live_server.url}])
+        page = context.new_page()
+        page.goto(live_server.url + path)
+        expect(page.locator("main")).to_contain_text("America/Sao_Paulo", **REFRESHED)
 
 
 def test_markup_stays_text_in_the_graph_and_a_loop_can_be_explored(world, console, live_server):

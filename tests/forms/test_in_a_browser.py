@@ -34,7 +34,7 @@ CONSOLE = {
     "wait-resend": {},
     "wait-reassign": {"to": "lee@example.com"},
     "wait-event": {},
-    "job-event": {"action": "go"},
+    "job-event": {"action": "go", "anyway": "on"},
     "wait-expire": {},
     "job-cancel": {},
     "job-retry": {},

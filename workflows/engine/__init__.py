@@ -39,13 +39,13 @@ from workflows.engine.lifecycle.holds import (
     register_held_queue,
     request_release,
 )
-from workflows.engine.lifecycle.items import retry_item
+from workflows.engine.lifecycle.items import can_retry_item, retry_item
 from workflows.engine.lifecycle.lookup import get_job, get_workflow, job_not_found, job_of_session
 from workflows.engine.lifecycle.new_jobs import refuse_unless_enabled
 from workflows.engine.lifecycle.origins import filter_by_origin
 from workflows.engine.lifecycle.output import store_outputs_of_stopped
 from workflows.engine.lifecycle.resolve import resolve_step, why_unresolvable
-from workflows.engine.lifecycle.retry import retry_job
+from workflows.engine.lifecycle.retry import retry_job, why_not_retriable
 from workflows.engine.lifecycle.start import (
     Start,
     StartGroup,
@@ -81,6 +81,7 @@ __all__ = [
     "advance_woken_jobs",
     "ask_children",
     "before_deletion",
+    "can_retry_item",
     "cancel_job",
     "delete_job",
     "delete_locked_jobs",
@@ -128,6 +129,7 @@ __all__ = [
     "upgrade_jobs",
     "wait_store",
     "wake_parents_later",
+    "why_not_retriable",
     "why_unresolvable",
     "withdraw_steps",
 ]

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from ezflow.console.confirming import confirm
 from ezflow.console.shell import READ_AND_POST, Page, Visit
 from ezflow.templatetags.ezflow_console import exact
-from workflows.engine import cancel_job, retry_job
+from workflows.engine import cancel_job, retry_job, why_not_retriable
 from workflows.errors import NotFoundError
 from workflows.models import Job, Step
 
@@ -18,9 +18,8 @@ from workflows.models import Job, Step
 class JobAction(NamedTuple):
     verb: str
     done: str
-    # The state that a Job must be in, as a word and as a test.
+    # The state that a Job must be in.
     required_state: str
-    applies_to: Callable[[Job], bool]
     consequence: str
     act: Callable[..., None]
 
@@ -29,7 +28,6 @@ CANCEL = JobAction(
     "Cancel",
     "Cancelled",
     "unfinished",
-    lambda job: job.finished_at is None,
     "Open waits are withdrawn, their links stop working, and unsent calls are dropped. "
     "A workflow's onAbort clean-up runs. This can't be undone.",
     cancel_job,
@@ -38,7 +36,6 @@ RETRY = JobAction(
     "Retry",
     "Retried",
     "failed",
-    lambda job: job.status == Job.Status.FAILED,
     "The failed step, and the steps withdrawn with it, run again. Completed steps don't. "
     "A call that failed with outcome_unknown may have acted already, so check that first.",
     retry_job,
@@ -66,6 +63,8 @@ def facts_of(job: Job) -> dict[str, object]:
 
 def _act_on_job(action: JobAction, visit: Visit, job_id: UUID) -> HttpResponse:
     job = own_job(visit, job_id)
+    if action is RETRY and visit.request.method != "POST" and (refusal := why_not_retriable(job)):
+        raise refusal
 
     def act(_: dict[str, Any]) -> str:
         action.act(job, actor=visit.actor)

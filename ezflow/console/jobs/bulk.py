@@ -24,7 +24,12 @@ from ezflow.console.jobs.queries import (
 )
 from ezflow.console.shell import READ_AND_POST, Page, Visit
 from workflows.db import clock
-from workflows.engine import advance_bulk_actions, start_bulk_action, stop_bulk_action
+from workflows.engine import (
+    advance_bulk_actions,
+    start_bulk_action,
+    stop_bulk_action,
+    why_not_retriable,
+)
 from workflows.engine.effects import IN_DOUBT, doubts_before_retry
 from workflows.errors import InvalidError, NotFoundError
 from workflows.models import BulkAction, BulkItem, Job, Workflow
@@ -36,6 +41,7 @@ MAX_TICKED = 500
 # The worker looks into every Job, and leaves alone one in doubt that was not ticked here.
 MAX_EXAMINED = 200
 _SESSIONS_SHOWN = 10
+_MAX_OTHERS_COUNTED = 10_000
 _LATE_AFTER = timedelta(seconds=30)
 
 _STATUSES: dict[str, tuple[str, ...]] = {
@@ -93,9 +99,10 @@ def ask_or_start(kind: str, visit: Visit) -> HttpResponse:
 def _ask(visit: Visit, kind: str, choice: _Choice) -> HttpResponse:
     words, now = CANCEL if kind == Kind.CANCEL else RETRY, clock.now()
     chosen, back = choice.jobs(now), choice.query.url(visit)
-    eligible = chosen.filter(status__in=_STATUSES[kind])
+    # The second term adds nothing, but lets an index of the unfinished Jobs serve.
+    eligible = chosen.filter(status__in=_STATUSES[kind], finished_at__isnull=kind == Kind.CANCEL)
     with favouring_indexes():
-        others = chosen.exclude(status__in=_STATUSES[kind]).count()
+        others = chosen.exclude(status__in=_STATUSES[kind])[: _MAX_OTHERS_COUNTED + 1].count()
         groups = list(eligible.values_list("workflow_id", "mode").annotate(count=Count("*")))
         if not groups:
             messages.warning(visit.request, f"Choose at least one {words.required_state} Job.")
@@ -114,7 +121,8 @@ def _ask(visit: Visit, kind: str, choice: _Choice) -> HttpResponse:
         "Modes": ", ".join(sorted({mode for _, mode, _ in groups})),
     }
     if others:
-        facts["Left alone"] = f"{others:,} with another status"
+        count = f"Over {_MAX_OTHERS_COUNTED:,}" if others > _MAX_OTHERS_COUNTED else f"{others:,}"
+        facts["Left alone"] = f"{count} with another status"
     sure = total - len(doubts.shown) - doubts.not_shown
     button = f"{words.verb} {_job_count(sure)}"
     if doubts.shown:
@@ -203,6 +211,10 @@ def report(visit: Visit, action_id: UUID) -> HttpResponse:
     items = action.items.filter(outcome=shown).order_by("id").prefetch_related("job__workflow")
     page = visit.paginate(items)
     theirs = JobQuery(visit.workspace, action=action.id, outcome=shown)
+    is_left_over = action.finished_at is not None and shown != Outcome.DONE
+    may_again = is_left_over and (
+        page.has_other_pages() or any(_could_act_on(action.kind, item.job) for item in page)
+    )
     context = {
         "title": f"{action.kind.capitalize()} {_job_count(action.total)}",
         "action": action,
@@ -211,10 +223,14 @@ def report(visit: Visit, action_id: UUID) -> HttpResponse:
         "shown": shown,
         "page": page,
         "deleted": max(counts[shown] - page.paginator.count, 0) if action.finished_at else 0,
-        "again": theirs.url(visit, f"jobs-{action.kind}", all="on"),
+        "again": may_again and theirs.url(visit, f"jobs-{action.kind}", all="on"),
         "is_late": action.due_at and clock.now() - action.due_at > _LATE_AFTER,
     }
     return visit.render("jobs/bulk_action.html", context)
+
+
+def _could_act_on(kind: str, job: Job) -> bool:
+    return job.status in _STATUSES[kind] and (kind == Kind.CANCEL or not why_not_retriable(job))
 
 
 def stop(visit: Visit, action_id: UUID) -> HttpResponse:

@@ -10,6 +10,7 @@ from django.utils.text import get_text_list
 from ezflow.console.jobs.data import UNREADABLE, readable, words
 from ezflow.console.jobs.history import note_of
 from ezflow.console.jobs.open_waits import OpenWait
+from ezflow.console.jobs.selection import dotted
 from ezflow.operations import health
 from ezflow.templatetags.ezflow_console import exact, from_now, span
 from workflows.db import clock
@@ -54,8 +55,8 @@ def diagnose(job: Job, waits: Sequence[OpenWait], waiting: int) -> Diagnosis:
         opens = f"It opens {from_now(opens_at)}, at {exact(opens_at)}."
         details = [
             opens,
-            *_last_failure(job, call),
-            *(f"It is also waiting {_purpose(each)}." for each in waits[:1]),
+            *last_failure(job, call),
+            *(f"It is also waiting {purpose(each)}." for each in waits[:1]),
         ]
         return Diagnosis(
             "waiting", f"Step “{call.node_id}” is waiting for its send window.", details
@@ -63,22 +64,23 @@ def diagnose(job: Job, waits: Sequence[OpenWait], waiting: int) -> Diagnosis:
     if held := _held_call(job):
         call, destination = held
         headline = f"Step “{call.node_id}” is waiting for {destination.destination}."
-        details = [_describe_queue(destination), *_last_failure(job, call)]
+        details = [_describe_queue(destination), *last_failure(job, call)]
         for wait in (wait for wait in waits if wait.wait.step_id == call.step_id):
-            details += [*_obstacles(wait), _deadline(wait)]
+            details += [*obstacles(wait), _deadline(wait)]
         return Diagnosis("waiting", headline, [*details, *engine])
     if job.status == Status.RUNNING or not waits:
         return _running(job, engine)
-    wait = next((each for each in waits if any(_obstacles(each))), waits[0])
+    wait = next((each for each in waits if any(obstacles(each))), waits[0])
     more = [f"{waiting - 1:,} more {pluralize(waiting - 1, 'wait is,waits are')} open."]
-    details = [*_obstacles(wait), _deadline(wait), *(more if waiting > 1 else []), *engine]
-    return Diagnosis("waiting", f"Waiting {_purpose(wait)}.", details)
+    item = f"Item {dotted(wait.wait.index)}: waiting" if wait.wait.index else "Waiting"
+    details = [*obstacles(wait), _deadline(wait), *(more if waiting > 1 else []), *engine]
+    return Diagnosis("waiting", f"{item} {purpose(wait)}.", details)
 
 
 def _while_paused(waits: Sequence[OpenWait]) -> Iterator[str]:
     yield "No step, call or mail begins. Answers and events are stored, and count if in time."
     for wait in waits[:1]:
-        yield f"It is waiting {_purpose(wait)}."
+        yield f"It is waiting {purpose(wait)}."
         is_overdue = wait.wait.closes_at <= clock.now()
         yield (
             "Its deadline has passed, and fires after the pause." if is_overdue else _deadline(wait)
@@ -113,11 +115,11 @@ def _running(job: Job, engine: list[str]) -> Diagnosis:
         return Diagnosis("running", f"Running “{call.node_id}”.", engine)
     of_all = "" if call.patient and call.deferred_at else f" of {call.max_attempts}"
     attempt = f"attempt {call.attempt + 1}{of_all} is due {from_now(call.due_at)}"
-    details = [*_last_failure(job, call), *engine]
+    details = [*last_failure(job, call), *engine]
     return Diagnosis("running", f"Retrying “{call.node_id}”: {attempt}.", details)
 
 
-def _last_failure(job: Job, call: Effect) -> list[str]:
+def last_failure(job: Job, call: Effect) -> list[str]:
     failures = job.history.filter(
         kind=JobHistory.ATTEMPT_FAILED, node_id=call.node_id, index=call.index
     )
@@ -149,7 +151,7 @@ def _describe_queue(waiting: Waiting) -> str:
     return f"{_WHY_HELD[waiting.reason]} {queue}{next_call}"
 
 
-def _purpose(open_wait: OpenWait) -> str:
+def purpose(open_wait: OpenWait) -> str:
     wait = open_wait.wait
     names = [str(asked.recipient) for asked in open_wait.awaited or open_wait.silent]
     if len(names) > 3:
@@ -182,7 +184,7 @@ def _about(open_wait: OpenWait) -> str:
     return f" with correlation id “{key}”" if key else ""
 
 
-def _obstacles(open_wait: OpenWait) -> Iterator[str]:
+def obstacles(open_wait: OpenWait) -> Iterator[str]:
     if not open_wait.data:
         yield f"The wait's own data: {UNREADABLE}"
     for asked in [asked for asked in open_wait.silent if asked.revoked][:2]:
@@ -190,6 +192,8 @@ def _obstacles(open_wait: OpenWait) -> Iterator[str]:
     unreached = [a for a in open_wait.awaited if a.delivery in ("failed", "retrying")]
     for asked in unreached[:2]:
         yield f"The mail to {asked.recipient} has not been delivered: {asked.error}"
+    if any(asked.delivery == "failed" for asked in unreached):
+        yield "If the address is wrong, reassign the request. If it is right, resend it."
     if error := open_wait.request_error:
         yield f"The request that carries the link has not got through: {error}"
     if posts := open_wait.data.get("ignored"):

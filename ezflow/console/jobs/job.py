@@ -2,30 +2,41 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import cast
 from uuid import UUID
 
 from django import forms
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 
 from ezflow.console.graph import describe_graph
-from ezflow.console.jobs.actions import RETRY, own_job, own_step
+from ezflow.console.jobs.actions import own_job, own_step
 from ezflow.console.jobs.data import block
-from ezflow.console.jobs.diagnosis import diagnose
+from ezflow.console.jobs.diagnosis import diagnose, obstacles, purpose
 from ezflow.console.jobs.family import family_of
 from ezflow.console.jobs.files import files_of
 from ezflow.console.jobs.history import note_of
-from ezflow.console.jobs.open_waits import OpenWait, open_waits_of
+from ezflow.console.jobs.loop_trouble import trouble_in_loops
+from ezflow.console.jobs.open_waits import (
+    OpenWait,
+    describe_waits,
+    open_waits_of,
+    order_open_waits,
+    select_open_waits,
+)
 from ezflow.console.jobs.repairs import offers_for
 from ezflow.console.jobs.selection import Selection, dotted, progress_of
 from ezflow.console.jobs.timeline import MAX_INLINE_BYTES, timeline_of, without_secrets
 from ezflow.console.shell import Page, Visit
+from waits.models import CommWaitPool
+from workflows.engine import why_not_retriable
 from workflows.errors import InvalidError
 from workflows.job_output import shown_output
 from workflows.models import CleanUp, Job
 from workflows.redaction import Redaction
 
 HISTORY_PAGE_SIZE = 200
+WAITS_PAGE_SIZE = 25
 
 
 def job_page(visit: Visit, job_id: UUID) -> HttpResponse:
@@ -35,6 +46,8 @@ def job_page(visit: Visit, job_id: UUID) -> HttpResponse:
     waiting = sum(node.counts.get("waiting", 0) for node in whole.values())
     all_waits = open_waits_of(job, Selection())
     waits = open_waits_of(job, selection) if selection.is_partial else all_waits
+    has_loops = any(map(job.definition.enclosing, job.definition.ids))
+    refusal = why_not_retriable(job) if job.status == Job.Status.FAILED else None
     step_count = sum(sum(node.counts.values()) for node in whole.values())
     timeline = timeline_of(job, selection, step_count)
     hide, diagnosis = Redaction.of(job).hide, diagnose(job, all_waits, waiting)
@@ -45,9 +58,10 @@ def job_page(visit: Visit, job_id: UUID) -> HttpResponse:
         "title": f"{job.workflow.name} · {job.session}",
         "job": job,
         "has_own_session": job.session != str(job.tracking_id),
-        "can_retry": RETRY.applies_to(job) and job.epoch == job.workflow.epoch,
+        "can_retry": job.status == Job.Status.FAILED and not refusal,
+        "why_no_retry": refusal and refusal.message,
         "can_upgrade": visit.is_owner and _has_newer_version(job),
-        "offers": offers_for(job, selection) if has_failed_steps else [],
+        "offers": offers_for(job, selection) if has_failed_steps and not refusal else [],
         "diagnosis": diagnosis._replace(
             headline=hide(diagnosis.headline), details=hide(list(diagnosis.details))
         ),
@@ -58,10 +72,11 @@ def job_page(visit: Visit, job_id: UUID) -> HttpResponse:
         "files": files_of(job),
         "family": family_of(job, selection),
         "graph": describe_graph(job.definition, progress),
-        "has_loops": any(map(job.definition.enclosing, job.definition.ids)),
+        "has_loops": has_loops,
+        "trouble": list(trouble_in_loops(job, whole)) if has_loops else [],
         "selection": selection,
         "waits": [_wait_without_secrets(job, wait) for wait in waits],
-        "more_waits": 0 if selection.is_partial else waiting - len(waits),
+        "wait_count": select_open_waits(job, selection).count() if waits else 0,
         "step_count": f"{step_count:,}",
         "timeline": timeline,
     }
@@ -82,6 +97,18 @@ def _wait_without_secrets(job: Job, wait: OpenWait) -> OpenWait:
         sent=[replace(sent, stages=hide(sent.stages)) for sent in wait.sent],
         ignored=without_secrets(job, wait.ignored),
     )
+
+
+def waits_page(visit: Visit, job_id: UUID) -> HttpResponse:
+    job, selection = own_job(visit, job_id), Selection.from_query(visit.request.GET)
+    hide = Redaction.of(job).hide
+    page = visit.paginate(order_open_waits(job, selection), WAITS_PAGE_SIZE)
+    rows = [
+        (each.wait, hide(purpose(each)), hide(next(obstacles(each), "")))
+        for each in describe_waits(job, cast(QuerySet[CommWaitPool], page.object_list))
+    ]
+    context = {"title": "Open waits", "job": job, "selection": selection, "page": page}
+    return visit.render("jobs/job_waits.html", context | {"rows": rows})
 
 
 def start_page(visit: Visit, job_id: UUID) -> HttpResponse:
@@ -125,6 +152,7 @@ def history_page(visit: Visit, job_id: UUID) -> HttpResponse:
 
 PAGES = [
     Page("jobs/<uuid:job_id>/", job_page, "job"),
+    Page("jobs/<uuid:job_id>/waits/", waits_page, "job-waits"),
     Page("jobs/<uuid:job_id>/input/", start_page, "job-input"),
     Page("jobs/<uuid:job_id>/steps/<uuid:step_id>/", step_page, "job-step"),
     Page("jobs/<uuid:job_id>/history/", history_page, "job-history"),

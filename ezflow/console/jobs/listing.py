@@ -6,6 +6,7 @@ from django.http import HttpResponse
 
 from ezflow.console.jobs.queries import (
     MAX_SEARCH_COUNTED,
+    UNFINISHED_STATUSES,
     JobFilter,
     JobQuery,
     Number,
@@ -52,6 +53,8 @@ def jobs(visit: Visit) -> HttpResponse:
     query = job_filter.query
     found = find_jobs(query, job_filter.cursor)
     parameters = query.parameters()
+    is_whole = found.total <= len(found.jobs)
+    statuses = {job.status for job in found.jobs} if is_whole else set(query.statuses)
     context |= {
         "found": found,
         "last": found.jobs[-1] if found.has_more else None,
@@ -62,6 +65,8 @@ def jobs(visit: Visit) -> HttpResponse:
             for name, label in query.hidden_conditions().items()
         ],
         "in_full": _whole_matches(visit, query, found),
+        "may_hold_failed": bool(statuses & {Job.Status.FAILED}),
+        "may_hold_unfinished": bool(statuses.intersection(UNFINISHED_STATUSES)),
         "depth": PARTIAL_SEARCH_DEPTH,
     }
     return visit.render("jobs/jobs.html", context)

@@ -4,13 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import cast
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from approvals.kinds import VotingWait, pending_escalation, rules_of
 from approvals.models import SlackPost, Vote
 from ezflow.console.jobs.data import readable, words
 from ezflow.console.jobs.history import Note, note_of
 from ezflow.console.jobs.selection import Selection
+from ezflow.console.jobs.wait_order import trouble_first
 from waits.events import message_stages
 from waits.events.matchers import MATCHERS
 from waits.history_kinds import WaitHistory
@@ -74,16 +75,17 @@ class OpenWait:
 
     @property
     def lacks_people(self) -> bool:
-        """Whether revocations have left too few people to decide it."""
+        """Whether revocations and refused mail have left too few people to decide it."""
         kind = wait_kind(self.wait.kind)
-        if not self.data or len(self.awaited) == len(self.silent):
+        able = [asked for asked in self.awaited if asked.delivery != Recipient.Delivery.FAILED]
+        if not self.data or len(able) == len(self.silent):
             return False
         if isinstance(kind, PeopleWait) and kind.is_open_to_all(self.wait):
             return False
         if not isinstance(kind, VotingWait):
-            return not self.awaited
+            return not able
         reserves = pending_escalation(self.wait, (asked.recipient for asked in self.asked))
-        seats = {asked.recipient.seat for asked in self.awaited}
+        seats = {asked.recipient.seat for asked in able}
         needed = rules_of(self.wait).needed_after(self.approvals)
         return self.approvals + len(seats) + len(reserves) < needed
 
@@ -131,12 +133,24 @@ def at_deadline(wait: CommWaitPool) -> str:
 
 
 def open_waits_of(job: Job, selection: Selection) -> list[OpenWait]:
-    """Load the Job's first few open waits, with as many queries for several as for one."""
+    """Load the Job's first few open waits."""
+    return describe_waits(job, order_open_waits(job, selection)[:MAX_WAITS])
+
+
+def select_open_waits(job: Job, selection: Selection) -> QuerySet[CommWaitPool]:
     rows = CommWaitPool.objects.filter(selection.in_item, job=job, already_executed=False)
-    if selection.node:
-        rows = rows.filter(node_id=selection.node)
-    rows = rows.order_by("expires_at", "index", "id").prefetch_related("recipients", "votes")
-    waits = [_open_wait(job, wait) for wait in rows[:MAX_WAITS]]
+    return rows.filter(node_id=selection.node) if selection.node else rows
+
+
+def order_open_waits(job: Job, selection: Selection) -> QuerySet[CommWaitPool]:
+    rows = select_open_waits(job, selection)
+    has_several = rows[:2].count() > 1
+    return trouble_first(job, rows) if has_several else rows.order_by("id")
+
+
+def describe_waits(job: Job, rows: QuerySet[CommWaitPool]) -> list[OpenWait]:
+    """Load a few of the Job's open waits, with as many queries for several as for one."""
+    waits = [_open_wait(job, wait) for wait in rows.prefetch_related("recipients", "votes")]
     posts = SlackPost.objects.filter(question_id__in=[each.wait.id for each in waits])
     posted = set(posts.values_list("question_id", flat=True))
     for each in waits:

@@ -147,21 +147,16 @@ def _failing_subscribers(workspace: Workspace, mode: str) -> Problems:
     return Problems(found, lambda problem: problem)
 
 
-def _lacking_someone(workspace: Workspace, mode: str) -> Problems:
-    """Find the people whom an open wait asks, and who have lost the right to answer."""
-    silent = Recipient.objects.filter(
-        wait__workspace_id=workspace.id,
-        wait__mode=mode,
-        wait__already_executed__in=[False],
-        may_answer=True,
-        delegator_id=None,
-    )
-    people = defaultdict(set)
+def revoked_recipients(
+    workspace_id: int, silent: QuerySet[Recipient]
+) -> tuple[QuerySet[Recipient], Callable[[Recipient], str]]:
+    """Select those who have lost the right to answer, with a function that says why one has."""
+    silent, people = silent.filter(delegator_id=None), defaultdict(set)
     asked = silent.values_list("wait__kind", "address", "user", "is_host_user", "groups")
-    for kind, address, user, is_host, groups in asked.distinct():
+    for kind, address, user, is_host, groups in asked.order_by().distinct():
         people[kind].add(Person(address, "", "", user, is_host, tuple(groups or ())))
     revoked = {
-        kind: find_revocations(workspace.id, theirs, by_mail=asks_by_mail(kind))
+        kind: find_revocations(workspace_id, theirs, by_mail=asks_by_mail(kind))
         for kind, theirs in people.items()
     }
     alike = defaultdict(list)
@@ -178,13 +173,28 @@ def _lacking_someone(workspace: Workspace, mode: str) -> Problems:
             identity__in={f"{person.address} {person.user}" for person in some},
         )
 
-    def describe(row: Recipient) -> Problem:
-        cause = revoked[row.wait.kind][replace(row.person, account="")].explain(row)
-        why = f"{cause} Reassign “{row.wait.node_id}”."
-        return Problem(row.asked_at, "Lacks someone", row.wait.job, why)
+    def explain(row: Recipient) -> str:
+        return revoked[row.wait.kind][replace(row.person, account="")].explain(row)
 
     identity = Concat("address", Value(" "), "user", output_field=CharField())
-    found = silent.alias(identity=identity).filter(condition).order_by("wait__closes_at", "id")
+    return silent.alias(identity=identity).filter(condition), explain
+
+
+def _lacking_someone(workspace: Workspace, mode: str) -> Problems:
+    """Find the people whom an open wait asks, and who have lost the right to answer."""
+    silent = Recipient.objects.filter(
+        wait__workspace_id=workspace.id,
+        wait__mode=mode,
+        wait__already_executed__in=[False],
+        may_answer=True,
+    )
+    found, explain = revoked_recipients(workspace.id, silent)
+
+    def describe(row: Recipient) -> Problem:
+        why = f"{explain(row)} Reassign “{row.wait.node_id}”."
+        return Problem(row.asked_at, "Lacks someone", row.wait.job, why)
+
+    found = found.order_by("wait__closes_at", "id")
     return Problems(found.select_related("wait").prefetch_related(_job("wait__job")), describe)
 
 

@@ -137,13 +137,22 @@ class JobQuery:
             jobs = jobs.filter(id__in=items.values("job_id"))
         return jobs
 
+    @property
+    def statuses(self) -> list[str]:
+        """List the statuses that a match can have."""
+        if self.status == UNFINISHED:
+            return [*UNFINISHED_STATUSES]
+        if self.status == RESUMABLE:
+            return [*UNFINISHED_STATUSES, Job.Status.FAILED]
+        return [self.status] if self.status else Job.Status.values
+
     def _with_status(self) -> QuerySet[Job]:
         # The lists of statuses add no condition, but let the listing's index skip other Jobs.
         if self.status == UNFINISHED:
             jobs = Job.objects.filter(finished_at=None, epoch=F("workflow__epoch"))
-            return jobs.filter(status__in=UNFINISHED_STATUSES)
+            return jobs.filter(status__in=self.statuses)
         if self.status == RESUMABLE:
-            return resumable_jobs().filter(status__in=[*UNFINISHED_STATUSES, Job.Status.FAILED])
+            return resumable_jobs().filter(status__in=self.statuses)
         return Job.objects.filter(status=self.status) if self.status else Job.objects.all()
 
     def _ways_to_match(self) -> list[QuerySet[Job]]:

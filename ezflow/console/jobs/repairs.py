@@ -17,7 +17,7 @@ from workflows.definition.analysis.output_reads import paths_read_from
 from workflows.definition.outcomes import ERROR
 from workflows.definition.strict_json import parse_json
 from workflows.definition.values import Json
-from workflows.engine import resolve_step, retry_item, why_unresolvable
+from workflows.engine import can_retry_item, resolve_step, retry_item, why_unresolvable
 from workflows.engine.effects import IN_DOUBT
 from workflows.errors import EzFlowError
 from workflows.models import Job, Step
@@ -51,12 +51,21 @@ def offers_for(job: Job, selection: Selection) -> list[Offer]:
             continue
         code = readable(lambda: step.error["code"], "")  # noqa: B023
         was_passed, is_open = _in_tolerant_loop(job, step)
-        can_retry_item = is_open and not is_failed and not step.pending
-        can_go_on = can_retry_item or (is_failed and not was_passed)
+        is_item = is_open and not is_failed and not step.pending
+        if is_item and _may_be_refused(job, id):
+            is_item = can_retry_item(job, id, step.index)
+        can_go_on = is_item or (is_failed and not was_passed)
         can_resolve = can_go_on and code in IN_DOUBT and not why_unresolvable(definition, id, code)
-        if can_resolve or can_retry_item:
-            offers.append(Offer(step, can_resolve, can_retry_item))
+        if can_resolve or is_item:
+            offers.append(Offer(step, can_resolve, is_item))
     return offers
+
+
+def _may_be_refused(job: Job, node_id: str) -> bool:
+    """Say whether to ask the engine, which has to load the Job's whole state for each item."""
+    loops = map(job.definition.node, job.definition.enclosing(node_id))
+    is_parallel = all(getattr(loop, "batch_size", 1) != 1 for loop in loops)
+    return job.has_children or not is_parallel
 
 
 def _in_tolerant_loop(job: Job, step: Step) -> tuple[bool, bool]:

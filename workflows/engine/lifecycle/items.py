@@ -17,7 +17,7 @@ from workflows.engine.lifecycle.retry import rewind
 from workflows.engine.snapshots import load_state, missing_snapshot, save_state
 from workflows.engine.transaction import JobTransaction
 from workflows.engine.wait_protocol import wait_store
-from workflows.errors import ConflictError, InvalidError
+from workflows.errors import ConflictError, EzFlowError, InvalidError
 from workflows.models import Job, Step
 from workflows.models.history_kinds import JobHistory
 
@@ -29,6 +29,15 @@ def retry_item(job: Job, node: str, index: Index, *, actor: str = "") -> None:
         state, item = take_up_item(current, loop_id, index)
         _refuse_unseen_doubt(current, item, node)
         go_on_with_item(tx, current, state, item, actor)
+
+
+def can_retry_item(job: Job, node: str, index: Index) -> bool:
+    """Says whether the item could be taken up now. It needs no lock, and changes nothing."""
+    try:
+        take_up_item(job, _loop_of(job.definition, node, index), index)
+    except EzFlowError:
+        return False
+    return True
 
 
 def take_up_item(job: Job, loop_id: str, index: Index) -> tuple[State, Frame]:

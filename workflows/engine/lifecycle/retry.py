@@ -70,6 +70,16 @@ def go_on(tx: JobTransaction, job: Job, state: State, *, keep_failures: bool = F
     CleanUp.objects.filter(job=job).delete()
 
 
+def why_not_retriable(job: Job) -> ConflictError | None:
+    """Returns the refusal that a retry would meet now. It needs no lock."""
+    job.current_epoch = job.workflow.epoch
+    try:
+        refuse_unless_retriable(job, "retried")
+    except ConflictError as refusal:
+        return refusal
+    return None
+
+
 def refuse_unless_retriable(job: Job, done: str) -> None:
     if job.status != Job.Status.FAILED:
         message = f"Only a FAILED Job can be {done}, and Job {job.id} is {job.status}."

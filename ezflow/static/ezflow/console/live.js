@@ -2,6 +2,7 @@
 "use strict";
 {
   const SOONEST = 2000;
+  const PATIENCE = 15000;
   const callbacks = {
     beforeAttributeUpdated: (name) => name !== "open",
     beforeNodeMorphed(old, fresh) {
@@ -9,26 +10,40 @@
       return old.localName !== "ez-graph" && old.localName !== "input";
     },
   };
+  const live = document.getElementById("live");
+  const notice = Object.assign(document.createElement("p"), { id: "stale", className: "notice is-warning", role: "alert" });
 
-  // False once there is nothing more to show: the Job is erased, or the login has lapsed.
-  async function refresh(live) {
-    const response = await fetch(location.href);
-    if (response.status >= 500) return true;
+  // Returns why the page could not be refreshed, or nothing if it was.
+  async function refresh() {
+    const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(PATIENCE) });
+    if (response.type === "opaqueredirect") return "your login has lapsed. Reload the page to log in";
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const fresh = page.getElementById("live");
-    if (fresh) Idiomorph.morph(live, fresh, { callbacks });
-    return Boolean(fresh);
+    if (!fresh) return `the server answers with ${response.status}. It is being asked again`;
+    Idiomorph.morph(live, fresh, { callbacks });
+  }
+
+  function showAsStale(cause, since) {
+    live.removeAttribute("data-unfinished"); // The next refresh brings it back.
+    const text = `Not updating: ${cause}. This is how things stood at ${since.toLocaleTimeString("en-GB")}.`;
+    if (notice.textContent !== text) notice.textContent = text;
+    if (!notice.isConnected) live.before(notice);
   }
 
   async function keepFresh() {
-    const live = document.getElementById("live");
     let pause = SOONEST;
-    while (live.hasAttribute("data-unfinished")) {
+    let shownAt = new Date();
+    while (live.hasAttribute("data-unfinished") || notice.isConnected) {
       await new Promise((resolve) => setTimeout(resolve, pause));
       if (document.hidden) continue;
       const began = performance.now();
-      // A server that is restarting is asked again.
-      if (!(await refresh(live).catch(() => true))) live.removeAttribute("data-unfinished");
+      const cause = await refresh().catch(() => "the server doesn't answer. It is being asked again");
+      if (cause) {
+        showAsStale(cause, shownAt);
+      } else {
+        notice.remove();
+        shownAt = new Date();
+      }
       // A slow server is asked less often.
       pause = Math.max(SOONEST, 4 * (performance.now() - began));
     }
