@@ -27,10 +27,11 @@ def test_an_owner_invites_a_colleague_who_sets_a_password_and_approves(site, wor
     page.goto(site)
     log_in(page, OWNER)
     page.get_by_role("link", name="Settings").click()
-    page.get_by_role("link", name="Invite", exact=True).click()
-    page.get_by_label("Email").fill(ANN)
-    page.keyboard.press("Enter")
-    page.get_by_text(f"Invited {ANN}.").wait_for()
+    for typed, invited in [("Jo@straße.example", "jo@xn--strae-oqa.example"), (ANN, ANN)]:
+        page.get_by_role("link", name="Invite", exact=True).click()
+        page.get_by_label("Email").fill(typed)
+        page.keyboard.press("Enter")
+        page.get_by_text(f"Invited {invited}.").wait_for()
 
     page.context.clear_cookies()
     assert last_link(ANN) in mails(ANN)[0].html

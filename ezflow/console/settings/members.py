@@ -35,7 +35,8 @@ class RoleForm(forms.Form):
 
 
 class MemberForm(RoleForm):
-    email = forms.CharField(widget=forms.EmailInput({"autofocus": True}))
+    # Not type="email": Chrome would send straße.de as strasse.de, which is someone else's domain.
+    email = forms.CharField(widget=forms.TextInput({"autofocus": True, "inputmode": "email"}))
     field_order = ["email", "role"]
 
 
