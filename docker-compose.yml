@@ -1,4 +1,4 @@
-# The Procfile's processes, with PostgreSQL and Redis. docs/deploy.md says what goes in .env.
+# The Procfile's processes, with PostgreSQL and Redis. docs/reference/deploy.md says what goes in .env.
 x-ezflow: &ezflow
   build: .
   init: true

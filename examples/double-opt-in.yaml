@@ -5,7 +5,7 @@
 #
 # Open the mail on the mailbox page, and press a button or reply "yes".
 # `ezflow jobs ID` shows the result.
-# Outside the demo, first save a connection named `mail`: see docs/email.md.
+# Outside the demo, first save a connection named `mail`: see docs/reference/email.md.
 slug: double-opt-in
 name: Double opt-in
 inputs:

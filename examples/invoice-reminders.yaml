@@ -9,7 +9,7 @@
 #   curl http://127.0.0.1:8000/api/v1/events -H "Authorization: Bearer $KEY" \
 #     --json '{"event": "paid", "correlationId": "invoice-1042"}'
 #
-# Outside the demo, first save a connection named `mail`: see docs/email.md.
+# Outside the demo, first save a connection named `mail`: see docs/reference/email.md.
 slug: invoice-reminders
 name: Invoice reminders
 inputs:

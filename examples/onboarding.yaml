@@ -6,7 +6,7 @@
 #
 # The mail leaves on the connection "mail". Under `ezflow demo` that is the mailbox page, so it needs
 # no account. To see the fallback at once, POST /api/v1/waits/{id}/expire. That part needs a WhatsApp
-# Business number, saved as the connection "whatsapp" (docs/whatsapp.md), with an approved template
+# Business number, saved as the connection "whatsapp" (docs/reference/whatsapp.md), with an approved template
 # "finish_setup" that has one body parameter.
 slug: onboarding
 name: Onboarding

@@ -5,7 +5,7 @@
 #   ezflow run production-access --input \
 #     '{"requester": "dev@example.com", "system": "orders-db", "reason": "A stuck migration"}'
 #
-# It needs a Slack app, saved as the connection "slack" (docs/slack.md) and invited to #approvals.
+# It needs a Slack app, saved as the connection "slack" (docs/reference/slack.md) and invited to #approvals.
 # A test Job needs the connection in test mode too. Change the addresses, the requester's too,
 # to those of people in your Slack team.
 slug: production-access

@@ -1,4 +1,4 @@
-"""The settings of a standalone installation. docs/settings.md lists the variables."""
+"""The settings of a standalone installation. docs/reference/settings.md lists the variables."""
 
 import os
 

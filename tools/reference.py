@@ -60,7 +60,7 @@ _TEMPLATE = r"\{[{%]"
 def files() -> dict[Path, str]:
     schema = json_schema()
     return {
-        DOCS / "nodes.md": "\n".join(_page(schema["$defs"])),
+        DOCS / "reference/nodes.md": "\n".join(_page(schema["$defs"])),
         DOCS / "workflow.schema.json": json.dumps(schema, indent=1, ensure_ascii=False) + "\n",
     }
 

@@ -43,7 +43,10 @@ def _errors() -> Iterator[tuple[str, str]]:
         try:
             variables.oidc_issuer(settings.EZFLOW_OIDC_ISSUER)
         except ValueError as error:
-            yield f"EZFLOW_OIDC_ISSUER {error}.", "docs/settings.md gives each setting's form."
+            yield (
+                f"EZFLOW_OIDC_ISSUER {error}.",
+                "docs/reference/settings.md gives each setting's form.",
+            )
 
 
 @checks.register(checks.Tags.database)

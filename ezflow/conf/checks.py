@@ -112,7 +112,7 @@ def _settings() -> Iterator[CheckMessage]:
             try:
                 parse(value if isinstance(value, str) else ",".join(map(str, value)))
             except ValueError as error:
-                hint = "docs/settings.md gives each setting's form."
+                hint = "docs/reference/settings.md gives each setting's form."
                 yield Error(f"{name} {error}.", hint, id="ezflow.E011")
         elif name in _REQUIRED:
             yield Error(f"{name} is not set.", _REQUIRED[name], id="ezflow.E010")

@@ -13,7 +13,7 @@ from tests.docs.pages import ROOT, blocks
 @pytest.mark.processes
 @pytest.mark.parametrize(
     ("page", "definition", "modules"),
-    [("tutorial.md", "expense.yaml", ""), ("extending.md", "visit.yaml", "split,sms")],
+    [("tutorial.md", "expense.yaml", ""), ("reference/extending.md", "visit.yaml", "split,sms")],
 )
 def test_a_guide_works_as_printed(page, definition, modules, tmp_path):
     for code in blocks(ROOT / "docs" / page, "python", "yaml"):

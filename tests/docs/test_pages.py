@@ -62,5 +62,5 @@ def test_every_link_and_anchor_resolves():
 
 
 def test_the_index_lists_every_page():
-    pages = {page.name for page in ROOT.glob("docs/*.md")} - {"README.md"}
+    pages = {str(page.relative_to(ROOT / "docs")) for page in ROOT.glob("docs/*/*.md")}
     assert pages - set(links(ROOT / "docs/README.md")) == set()

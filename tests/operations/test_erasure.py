@@ -15,8 +15,8 @@ from workflows.engine.lifecycle.cancel import cancel_job
 from workflows.models import Job, JobStart
 
 ANN = "ann@customer.example"
-# A new model either is deleted with its Job, or is listed here once docs/operations.md says what
-# erasure does with it.
+# A new model either is deleted with its Job, or is listed here once docs/reference/operations.md
+# says what erasure does with it.
 NOT_A_JOBS = {
     "WebhookRequest",
     "StoredValue",

@@ -146,7 +146,7 @@ def test_no_ciphertext_is_kept_where_rotation_would_miss_it():
     assert {field for field in binary if not isinstance(field, SealedField)} == {own_key, logo}
     sources = {file for name in package.APPS for file in (ROOT / name).rglob("*.py")}
     sealing = {file.name for file in sources if re.search(r"\bseal\(", file.read_text())}
-    # A new name here needs a way to be rotated, or a line in docs/operations.md.
+    # A new name here needs a way to be rotated, or a line in docs/reference/operations.md.
     assert sealing == {
         "encryption.py",
         "key_rotation.py",

@@ -51,7 +51,7 @@ T = TypeVar("T")
 
 
 class Schema(BaseModel):
-    # A field's docstring is its line in docs/nodes.md and in editors.
+    # A field's docstring is its line in docs/reference/nodes.md and in editors.
     model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel)
 
 
