@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # More workers than a small machine has cores, since the tests on real processes mostly wait.
 PYTEST := $(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
-# The markers of the tests that run on each database. CI widens both.
+# The markers of the tests that run on each database. CI has its own.
 ON_SQLITE ?= not slow
 ON_POSTGRES ?= postgres
 # Otherwise each process that a test starts would compile Django anew.
@@ -32,12 +32,8 @@ test-newest:
 	@$(NEWEST_PYTHON) -V || { echo "Name a Python 3.14: make $@ NEWEST_PYTHON=PATH"; exit 1; }
 	$(MAKE) test-core PYTHON=$(NEWEST_PYTHON) VENV=$(VENV)/newest
 
-# These test EzFlow's own rules, which depend little on the version of Python or Django.
-NOT_CORE := chaos children combinations docs examples fuzz negative_outcomes slack
-
 test-core: $(VENV)/.dev
-	EZFLOW_TEST_DATABASE=sqlite $(PYTEST) -m "not processes" $(NOT_CORE:%=--ignore=tests/%) \
-		--ignore-glob='*/test_against_a_model.py' --ignore=tests/approvals/test_any_order.py
+	EZFLOW_TEST_DATABASE=sqlite $(PYTEST) -m core
 	EZFLOW_TEST_DATABASE=postgres $(PYTEST) tests/db tests/queue
 
 lint: $(VENV)/.dev

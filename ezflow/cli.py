@@ -82,13 +82,19 @@ def _dispatch(command: str, arguments: list[str], wants_help: bool) -> None:
         if command == "collectstatic" and not settings.STATIC_ROOT:
             # Buildpacks run it. EzFlow serves its files from its packages, so the copy is optional.
             settings.STATIC_ROOT = os.path.abspath("staticfiles")
-        django.setup()
-        # Otherwise Python would search all that start-up built for garbage, last of all at exit.
-        gc.freeze()
+        _set_up_django()
         if command == "check" and not wants_help:
             _check(arguments)
         else:
             ManagementUtility(["ezflow", command, *arguments]).execute()
+
+
+def _set_up_django() -> None:
+    """Spare the garbage collector all that start-up builds, both meanwhile and at exit."""
+    gc.disable()
+    django.setup()
+    gc.freeze()
+    gc.enable()
 
 
 def _check(arguments: list[str]) -> None:
@@ -111,7 +117,7 @@ def _read_step_modules() -> None:
 
 
 def _overview() -> str:
-    django.setup()
+    _set_up_django()
     lines = [
         f"  {name:<18}{load_command_class('ezflow', name).help}"
         for name in sorted(find_commands(management.__path__[0]))

@@ -29,6 +29,13 @@ pytest_plugins = [
 
 REAL_PROCESS_FIXTURES = {"stack", "blank_stack", "blank_embedded", "browser"}
 DATABASE_FIXTURES = {"db", "transactional_db", "live_server"}
+# These test EzFlow's own rules, which depend little on the version of Python or Django.
+NOT_CORE = {
+    *("chaos", "children", "combinations", "docs", "examples", "fuzz", "negative_outcomes"),
+    *("slack", "test_against_a_model.py", "test_any_order.py"),
+}
+# These test how Django and a database fit together, so CI runs them on every pairing.
+NOT_PORTABLE = {"db", "queue", "upgrade"}
 
 
 def pytest_configure():
@@ -48,6 +55,13 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("processes")
         if DATABASE_FIXTURES & {*item.fixturenames} or item.get_closest_marker("django_db"):
             item.add_marker("database")
+        place = {*item.nodeid.partition("::")[0].split("/")}
+        markers = {marker.name for marker in item.iter_markers()}
+        if not (place & NOT_CORE or "processes" in markers):
+            item.add_marker("core")
+            # One with a `skipif` may run on a single database.
+            if "database" in markers and not (place & NOT_PORTABLE or "skipif" in markers):
+                item.add_marker("portable")
     if connection.vendor != "postgresql":
         # `make test` runs these in a second pass.
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("postgres")])

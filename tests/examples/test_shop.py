@@ -51,6 +51,7 @@ def shop(tmp_path):
 
 
 @pytest.mark.processes
+@pytest.mark.slow
 def test_an_order_is_sent_back_once_and_then_approved_by_three(page, shop):
     page.set_viewport_size({"width": 390, "height": 800})
     sessions = {}

@@ -77,6 +77,7 @@ def test_serve_runs_work_from_other_processes_and_stops_on_ctrl_c(embedded, tmp_
     assert not re.search("WARNING|ERROR|celery", embedded.server.log)
 
 
+@pytest.mark.slow
 def test_the_procfile_serves_under_a_prefix_and_outlives_redis(blank_stack):
     stack = blank_stack
     stack.env["EZFLOW_BASE_URL"] += "/flows"

@@ -76,6 +76,7 @@ def test_a_django_project_tests_its_workflow_with_the_kit(shop, smtp_server, pos
     assert not (shop["cwd"] / "shop.sqlite3").exists()
 
 
+@pytest.mark.slow
 def test_a_django_project_runs_on_its_own_workers_which_outlive_redis(
     shop, smtp_server, redis_server
 ):
