@@ -8,14 +8,15 @@ _SAYS_YES_OR_NO = {"accept": "approved", "decline": "rejected", "late": "timeout
 _IS_ANSWERED = {"accept": None, "late": "timeout"}
 
 
-def _request(node, path, case=_CASE, **more):
-    body = {"case": case, "node": node, **more}
+def _request(node, path, input="input", **more):
+    body = {"case": f"{{{{ {input}.case }}}}", "node": node, **more}
+    connection = f"{{{{ {input}.connection }}}}"
     # Longer than any freeze, so that a thawed worker comes back with a result.
-    return {"connection": "partner", "url": path, "json": body, "timeout": "PT2M"}
+    return {"connection": connection, "url": path, "json": body, "timeout": "PT2M"}
 
 
-def _call(node, path, case=_CASE, **fields):
-    return {"id": node, "type": "HTTP", **_request(node, path, case), **fields}
+def _call(node, path, input="input", **fields):
+    return {"id": node, "type": "HTTP", **_request(node, path, input), **fields}
 
 
 def _python(node, path, **fields):
@@ -108,7 +109,7 @@ _RUN = {
     "id": "run",
     "type": "RUN_WORKFLOW",
     "workflow": "child",
-    "input": {"case": _CASE, "until": _UNTIL},
+    "input": {"case": _CASE, "until": _UNTIL, "connection": "{{ input.connection }}"},
 }
 
 
@@ -122,7 +123,7 @@ def upgraded(version):
 
 
 FLOWS = {
-    "clean-up": {"nodes": [_call("revoke", "/revoke", "{{ input.input.case }}", retry=_RETRY)]},
+    "clean-up": {"nodes": [_call("revoke", "/revoke", "input.input", retry=_RETRY)]},
     "approval": _branching(_approval("ann"), _SAYS_YES_OR_NO, _PAY) | {"onAbort": "clean-up"},
     "quorum": _branching(_approval("ann", "bob", "cy", quorum=2), _SAYS_YES_OR_NO, _PAY),
     "slack": _branching(_SLACK, _SAYS_YES_OR_NO, _PAY),

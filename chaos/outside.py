@@ -43,11 +43,11 @@ class Partner(HttpServer):
         self.__enter__()
 
     def _serve(self, request):
-        failure_kind = self.failure_kind
-        if failure_kind == "throttle" and not self._bucket.take():
+        failure_kind, is_notification = self.failure_kind, request.path == "/notifications"
+        if failure_kind == "throttle" and not (is_notification or self._bucket.take()):
             failure_kind = 429
         status = failure_kind if failure_kind in (429, 503) else 200
-        if request.path == "/notifications":
+        if is_notification:
             answer = self._take_notification(request, status)
         else:
             answer = self._take_call(request, status, will_answer=failure_kind != "drop")

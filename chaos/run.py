@@ -15,7 +15,7 @@ from chaos.faults import PROCESSES, Fault, Storm
 from chaos.installation import Infrastructure, installation, put, put_workflow, set_up
 from chaos.outside import Channel, MailServer, Partner
 from chaos.reading import Reader
-from chaos.stories import MIX, Actors, Story, draw_flows
+from chaos.stories import MIX, Actors, Story, connection_of, draw_flows
 from tests.support.installations import ROOT
 
 _STARTERS, _ANSWERERS = 4, 12
@@ -82,10 +82,9 @@ class _Run:
     def _set_up(self):
         stack, partner, slack = self._stack, self._partner, self._slack
         mail = {"host": "127.0.0.1", "port": self._smtp.port, "security": "none"}
-        connections = {
-            "partner": {"kind": "http", "settings": {"baseUrl": partner.url}},
-            "mail": {"kind": "smtp", "settings": mail | {"from": "a@example.com"}},
-        }
+        connections = {"mail": {"kind": "smtp", "settings": mail | {"from": "a@example.com"}}}
+        for name in map(connection_of, range(self._plan.jobs)):
+            connections[name] = {"kind": "http", "settings": {"baseUrl": partner.url}}
         key = set_up(stack, connections, flows.FLOWS)
         put_workflow(stack, key, "upgraded", flows.upgraded(2))
         saved = put(stack, key, "connections/slack", {"kind": "slack", "settings": slack.settings})

@@ -39,6 +39,8 @@ _ALWAYS_TIMED = ("delay", "loop", "access", "triggered", "counter")
 _WITH_COMMENTS = ("approval", "quorum", "parent", "group", "python-payment")
 # So many Jobs in a row, of all kinds, are given the same voucher.
 _JOBS_FOR_A_VOUCHER = 50
+# EzFlow remembers a connection's throttling for minutes. With only one, a long run would crawl.
+_JOBS_FOR_A_CONNECTION = 500
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Actors:
     slack: Channel
     partner_url: str
     shortest_wait: float
+
+
+def connection_of(number):
+    """Name the connection through which this Job calls the partner."""
+    return f"partner{number // _JOBS_FOR_A_CONNECTION}"
 
 
 def draw_flows(seed, jobs, mix=MIX):
@@ -67,6 +74,7 @@ class Story:
         self.told = {"name": self.name, "flow": flow, "starts": [], "answers": [], "cancels": []}
         self.told |= {"leavings": {}, "upgrades": []}
         self._voucher = f"voucher{number // _JOBS_FOR_A_VOUCHER}"
+        self._connection = connection_of(number)
         self._random = random.Random(f"{seed} {number}")
         # It is answered at once, or just as its deadline comes, or too late, or never.
         self._pace = self._random.choices(["prompt", "close", "late", "silent"], [5, 3, 1, 1])[0]
@@ -92,7 +100,7 @@ class Story:
     def _start(self):
         """Return the Job's id. A trigger's is not known."""
         until = datetime.fromtimestamp(self._deadline, UTC).isoformat()
-        input = {"case": self.name, "until": until}
+        input = {"case": self.name, "until": until, "connection": self._connection}
         if self.flow == "counter":
             input["voucher"] = self._voucher
         if self.flow.startswith("python"):
