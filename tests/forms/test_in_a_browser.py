@@ -201,7 +201,10 @@ def test_every_form_acts_once_without_javascript(
     with_forms = {
         page.name for pages in SECTIONS.values() for page in pages if "POST" in page.methods
     }
-    assert set(CONSOLE) == with_forms - {"workflow-check", "workflow-new-check"}
+    # Only the editor's script posts to these.
+    scripted = {"workflow-check", "workflow-new-check"}
+    scripted |= {"editor-complete", "editor-snippet", "editor-test"}
+    assert set(CONSOLE) == with_forms - scripted
     addresses = dict(acme.addresses("default"))
     addresses["job-retry"] = url(
         world.workspace, "job-retry", world.start(acme.jobs[1].job.workflow).id
