@@ -160,3 +160,13 @@ def test_their_silence_is_no_timeout(world, leave):
     world.skip(days=1)
     assert alone.error["code"] == "delivery_failed"
     assert ran(with_bob) == {"ask", "late"}
+
+
+def test_a_user_model_may_work_out_who_is_active(world, monkeypatch):
+    monkeypatch.setattr("waits.recipients.revocations.has_active_column", lambda: False)
+    for address in (ANN, BOB):
+        user = User.objects.get_or_create(username=address)[0]
+        world.workspace.members.update_or_create(email=address, defaults={"user": user})
+    world.start(approval([ANN, BOB]))
+    User.objects.filter(username=ANN).update(is_active=False)
+    assert [approve_link(each).post().status_code for each in (ANN, BOB)] == [404, 200]

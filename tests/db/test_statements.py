@@ -39,6 +39,19 @@ def test_related_objects_come_in_the_same_query(steps, django_assert_num_queries
         assert not hasattr(ours.job, "clean_up")
 
 
+def test_one_row_is_read_and_updated_by_an_expression(steps):
+    one, step = Statement(STEPS.filter(id=Param("id"))), steps[0]
+    for more in (10, 200):
+        assert one.update({"position": F("position") + more, "node_id": "moved"}, id=step.id) == 1
+    assert (one.get(id=step.id).position, one.first(id=step.id).node_id) == (
+        step.position + 210,
+        "moved",
+    )
+    assert one.first(id=step.job_id) is None
+    with pytest.raises(Step.DoesNotExist):
+        one.get(id=step.job_id)
+
+
 def test_values_are_those_of_the_orm(steps):
     rows = STEPS.values_list("started_at", "job__mode", "id", "index", "labels", "pending")
     assert list(map(tuple, Statement(rows).values())) == list(rows)

@@ -6,6 +6,7 @@ account with a query that sends no signal.
 
 from collections.abc import Collection, Iterable
 from enum import StrEnum
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -43,15 +44,6 @@ _EXPLANATIONS = {
     Revocation.LEFT_GROUP: "{} has left the group that was asked.",
     Revocation.NO_LONGER_DELEGATE: "{} is no longer a delegate here.",
 }
-_MEMBERS = Statement(
-    Member.objects.filter(
-        Q(InIds("email", "mailboxes")) | Q(email__contains="+"), workspace_id=Param("workspace")
-    ).values_list(
-        "email",
-        "user_id",
-        "user__is_active" if has_active_column() else Value(None, BooleanField()),
-    )
-)
 _FORMER_MEMBERS = Statement(
     FormerMember.objects.filter(
         InIds("digest", "digests"), workspace_id=Param("workspace")
@@ -138,10 +130,19 @@ def _revoked_addresses(
 
 def _members_by_address(workspace_id: int, mailboxes: Collection[str]) -> dict[str, bool]:
     """Maps the address of each member who may have one of these mailboxes to "is active"."""
-    members = _MEMBERS.values(workspace=workspace_id, mailboxes=set(mailboxes))
+    members = _members(has_active_column()).values(workspace=workspace_id, mailboxes=set(mailboxes))
     unknown = {str(user) for _, user, active in members if user is not None and active is None}
     found = active_keys(unknown)
     return {email: user is None or active or str(user) in found for email, user, active in members}
+
+
+@cache
+def _members(with_active: bool) -> Statement[Member]:
+    """Selects each member's address, user and, unless that takes the user's own code, activity."""
+    alike = Q(InIds("email", "mailboxes")) | Q(email__contains="+")
+    active = "user__is_active" if with_active else Value(None, BooleanField())
+    members = Member.objects.filter(alike, workspace_id=Param("workspace"))
+    return Statement(members.values_list("email", "user_id", active))
 
 
 def _digest(address: str) -> str:

@@ -130,7 +130,7 @@ class Statement(Generic[M]):
     def get(self, **params: Any) -> M:
         """Returns the one object, or raises the model's `DoesNotExist`."""
         if (found := self.first(**params)) is None:
-            raise self.queryset.model.DoesNotExist
+            raise self.queryset.model.DoesNotExist  # type: ignore[attr-defined]
         return found
 
     def update(self, values: dict[str, Any], **params: Any) -> int:
