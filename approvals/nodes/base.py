@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
@@ -16,7 +17,7 @@ from waits.nodes.link_wait import MAX_RECIPIENTS
 from waits.nodes.people import PersonOrGroup, TextOrObject, people_directory
 from waits.recipients.person import Person
 from workflows.definition.addresses import parse_address
-from workflows.definition.analysis.negative_outcomes import OPTION, REJECTION
+from workflows.definition.analysis.noes import OPTION, REJECTION
 from workflows.definition.error_messages import quoted
 from workflows.definition.fields import (
     DurationField,
@@ -30,6 +31,7 @@ from workflows.definition.graph import Definition
 from workflows.definition.node import FieldDiagnostic, Route, StepRun
 from workflows.definition.outcomes import UNLABELLED
 from workflows.definition.shapes import Shape, record
+from workflows.definition.templates import TemplateError
 from workflows.definition.times import Duration
 from workflows.definition.values import Json
 from workflows.errors import InvalidError
@@ -219,6 +221,20 @@ class ApprovalNode(AnswerWait):
             delegable=self.delegable,
         ).normalized()
 
+    def excluded_addresses(self, input: Json) -> list[str]:
+        given = [self.source.inputs.get("exclude")]
+        for slot in self.slots:
+            if slot.path[0] == "exclude":
+                # What needs more than the input is looked up when the wait begins.
+                with suppress(TemplateError):
+                    given.append(slot.template.render({"input": input}))
+        names = [name for each in given for name in (each if isinstance(each, list) else [each])]
+        found = []
+        for name in (name for name in names if isinstance(name, str)):
+            with suppress(ValueError):
+                found.append(parse_address(name))
+        return found[:MAX_EXCLUDED]
+
     def voting_rules(self, run: StepRun) -> VotingRules:
         """Look up the people whom it names, as they are now."""
         for error in self._order_errors():
@@ -226,7 +242,7 @@ class ApprovalNode(AnswerWait):
         directory = people_directory(run)
         rules = self._rules(
             directory.to_ask(self.approvers or ()),
-            directory.to_exclude(self.exclude),
+            directory.to_exclude(self.exclude, self.id),
             directory.to_ask(self.escalate.to if self.escalate else ()),
             () if self.allow_requester else directory.requesters(),
         )

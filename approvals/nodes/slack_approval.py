@@ -12,7 +12,7 @@ from waits.nodes.base import ANSWER_SPAN
 from waits.nodes.language import LanguageField, language_data
 from waits.nodes.link_wait import DELIVERY_RETRY
 from waits.nodes.people import people_required
-from workflows.definition.analysis.negative_outcomes import TIMED_OUT
+from workflows.definition.analysis.noes import TIMED_OUT
 from workflows.definition.fields import ConnectionName, Integer, Key, Retry, Templated, is_literal
 from workflows.definition.node import Route, StepRun
 from workflows.definition.outcomes import Pause

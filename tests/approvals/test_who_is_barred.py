@@ -33,6 +33,20 @@ def test_an_excluded_user_who_changes_their_address_cannot_stand_in(world, staff
     assert approve(world, mover, run) == "not_asked"
 
 
+@pytest.mark.parametrize("exclude", [[OLD], "{{ input.by }}", [BOB, "{{ input.by }}"]])
+def test_an_excluded_user_stays_so_if_they_change_their_address_before_the_wait(
+    world,
+    staff,  # noqa: F811
+    exclude,
+):
+    mover, other = staff("mover", OLD.upper()), staff("other", "other@host.test")
+    run = world.start(approval(FINANCE, quorum="all", exclude=exclude), {"by": OLD}, work=False)
+    User.objects.filter(pk=mover.pk).update(email=NEW)
+    world.work()
+    assert [approve(world, user, run) for user in (mover, other)] == ["not_asked", None]
+    assert "pay" in ran(run)
+
+
 def test_nobody_is_skipped_for_an_address_that_two_users_have(world, staff):  # noqa: F811
     users = [{"user": staff(name, OLD).pk} for name in ("boss", "impostor")]
     chain = approval([ANN, users[0]], order="sequential")

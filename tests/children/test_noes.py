@@ -69,9 +69,9 @@ def test_the_output_must_show_the_last_of_two_approvals(world, shown, saves):
         slug: twice
         nodes: [{ASK}, {ASK.replace("id: ask", "id: second")}]
         edges: [{{from: ask, to: second, label: approved}}]
-        output: {{approved: "{{{{ steps.{shown}.approved == true }}}}"}}
+        output: {{decision: "{{{{ steps.{shown}.decision }}}}"}}
     """)
-    flow = deciding("twice", "steps.run.output.approved")
+    flow = deciding("twice", "steps.run.output.decision == 'approve'")
     if saves:
         world.save(flow)
     else:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from functools import partial
+from functools import cache, partial
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
@@ -17,7 +17,7 @@ from workflows.definition.analysis.endings import (
     telling_of_child,
     telling_of_stop,
 )
-from workflows.definition.analysis.negative_outcomes import NegativeOutcome
+from workflows.definition.analysis.noes import NegativeOutcome
 from workflows.definition.children import ANY_OUTPUT, ChildCall, Telling
 from workflows.definition.graph import Definition
 from workflows.definition.outcomes import ERROR, Done, Ending, Failed
@@ -82,12 +82,14 @@ class Verdicts:
     """
 
     def __init__(self, workspace_id: int) -> None:
-        self._of_child = questions_finder(partial(latest_definition, workspace_id))
+        self._find = cache(partial(latest_definition, workspace_id))
+        self._of_child = questions_finder(self._find)
         self._asking: dict[Definition, bool] = {}
 
     def without_child(self, slug: str) -> set[Telling]:
-        """Gives the verdict on a child that never started, or is gone."""
-        return {ANY_OUTPUT} if self._of_child(ChildCall(slug, awaited=True)).asks else set()
+        """Gives the verdict on a child that never started, or is gone. An unknown one may ask."""
+        may_ask = not self._find(slug) or self._of_child(ChildCall(slug, awaited=True)).asks
+        return {ANY_OUTPUT} if may_ask else set()
 
     def on(self, child: Job) -> set[Telling]:
         """Gives the verdict on a child. One that was cut short is a "no" if it asks anything."""

@@ -163,7 +163,7 @@ def _verdict(verdicts: Verdicts, wait: CommWaitPool, child: Job | None) -> set[T
 
 
 def _columns(verdict: set[Telling]) -> dict[str, object]:
-    return {"ended_on_no": bool(verdict), "telling": sorted(map(sorted, verdict))}
+    return {"ended_on_no": bool(verdict), "telling": sorted(verdict)}
 
 
 def _record(tx: JobTransaction, run: ChildRun, verdict: set[Telling]) -> None:

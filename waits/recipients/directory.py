@@ -29,12 +29,15 @@ class StoredPeople:
         people = (person for name in names for person in self._read(name, to_ask=True))
         return with_members_users(self.job.workspace_id, people)
 
-    def to_exclude(self, names: Sequence[str | PersonOrGroup]) -> list[Person]:
+    def to_exclude(self, names: Sequence[str | PersonOrGroup], node_id: str) -> list[Person]:
         people = (person for name in names for person in self._read(name, to_ask=False))
         excluded = with_members_users(self.job.workspace_id, people)
         # The accounts too, so that changing an address later doesn't end its exclusion.
         addresses = {person.address for person in excluded if not person.is_host_user}
         accounts = self._vouched(accounts_with(self.job.workspace_id, addresses))
+        known = {person.user for person in (*excluded, *accounts)}
+        at_start = self.job.users_excluded_at_start(node_id) if names else []
+        accounts += [Person(user=key) for key in at_start if key not in known]
         return list(dict.fromkeys([*excluded, *accounts, *self._earlier_voters_among(excluded)]))
 
     def requesters(self) -> list[Person]:

@@ -14,10 +14,18 @@ MAX_DEPTH = 10
 # Finds the latest definition of one of the workspace's workflows, by its slug.
 FindWorkflow: TypeAlias = Callable[[str], "Definition | None"]
 
-# The parts of a `RUN_WORKFLOW` step's outputs that show one of its child's ways to say no, such as
-# "output.approved". The parent must test one of them.
-Telling: TypeAlias = frozenset[str]
-ANY_OUTPUT: Telling = frozenset({"output"})
+
+class Telling(NamedTuple):
+    """What shows one of a child's ways to say no."""
+
+    # Parts of the `RUN_WORKFLOW` step's outputs, such as "output.approved", in order. The parent
+    # must test one of them.
+    names: tuple[str, ...] = ()
+    # A JSON pair: what the child's definition fixes of its `output` after a yes, and after the no.
+    examples: str = ""
+
+
+ANY_OUTPUT = Telling(("output",))
 
 
 class ChildCall(NamedTuple):

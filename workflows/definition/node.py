@@ -75,6 +75,9 @@ class Directory(Protocol):
     def requesters(self) -> tuple[Requester, ...]:
         """List the identities of whoever asked for this Job, who may not decide in it."""
 
+    def users_excluded_at_start(self, node_id: str) -> list[str]:
+        """List the keys of the host's users who had, at the start, an address that it excludes."""
+
     def files(self, references: list[Json]) -> list[FileValue]:
         """Return these files' values as they were stored. Fails the step if one is not."""
 
@@ -194,6 +197,10 @@ class Node(Schema):
     def only_reads(self) -> bool:
         """Whether it changes nothing at all, and so may follow a "no"."""
         return False
+
+    def excluded_addresses(self, input: Json) -> list[str]:
+        """List the addresses that may not answer it, as far as the Job's input tells them."""
+        return []
 
     @property
     def refusals_accepted(self) -> list[int]:

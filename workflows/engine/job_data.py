@@ -116,6 +116,9 @@ class JobReader:
     def requesters(self) -> tuple[Requester, ...]:
         return _identities(self._job.workspace_id, self._inputs.origin(self._job))
 
+    def users_excluded_at_start(self, node_id: str) -> list[str]:
+        return list((self._inputs.origin(self._job).excluded_accounts or {}).get(node_id, ()))
+
     @property
     def base_url(self) -> str:
         return public_url()
@@ -130,6 +133,10 @@ class JobReader:
 
     def latest_definition(self, slug: str) -> Definition | None:
         return latest_definition(self.workspace_id, slug)
+
+    @cached_property
+    def steps_with_children(self) -> Collection[UUID]:
+        return set(self._job.child_runs.values_list("id", flat=True))
 
     @cached_property
     def steps_ended_on_no(self) -> Collection[UUID]:

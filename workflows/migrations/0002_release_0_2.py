@@ -956,4 +956,9 @@ class Migration(migrations.Migration):
             name="has_window",
             field=models.BooleanField(db_default=False, default=False),
         ),
+        migrations.AddField(
+            model_name="joborigin",
+            name="excluded_accounts",
+            field=models.JSONField(null=True),
+        ),
     ]

@@ -36,7 +36,7 @@ class ChildRun(QuickModel):
     timed_out = models.BooleanField(default=False)
     # The child was to ask something, and the step ended without a clear yes.
     ended_on_no = models.BooleanField(default=False)
-    # For each such "no", the names of the outputs that show it. See `Telling`.
+    # For each such "no", its `Telling`.
     telling = models.JSONField(default=list)
 
     class Meta:
@@ -49,7 +49,7 @@ def noes_of_children(job: Job) -> frozenset[tuple[str, Telling]]:
         return frozenset()
     runs = ChildRun.objects.filter(parent=job, ended_on_no=True)
     return frozenset(
-        (node_id, frozenset(names))
+        (node_id, Telling(tuple(names), examples))
         for node_id, telling in runs.values_list("node_id", "telling").distinct()
-        for names in telling
+        for names, examples in telling
     )

@@ -25,6 +25,8 @@ class JobOrigin(QuickModel):
     # For a requester who was given as an address: the keys of the host's users who had it then.
     # It only bars them. Anyone may have typed that address, so it gives no right to see the Job.
     requester_accounts = models.JSONField(null=True)
+    # Likewise for each node, by its id: the users who had an address in its `exclude` at the start.
+    excluded_accounts = models.JSONField(null=True)
 
     class Meta:
         indexes = [
@@ -33,7 +35,7 @@ class JobOrigin(QuickModel):
         ]
 
     def __bool__(self) -> bool:
-        return bool(self.subject or self.requester or self.requester_user)
+        return bool(self.subject or self.requester or self.requester_user or self.excluded_accounts)
 
     def is_same(self, other: "JobOrigin") -> bool:
         """Compares subjects and requesters. A user stays the same when their address changes."""

@@ -1,16 +1,12 @@
 """Whether a whole Job can end on a "no", which its parent must then not act on unasked."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from workflows.definition.analysis.evidence import Evidence
-from workflows.definition.analysis.negative_outcomes import (
-    CHILDS_NO,
-    TIMED_OUT,
-    NegativeOutcome,
-    NegativeOutcomes,
-    negative_outcomes_of,
-)
+from workflows.definition.analysis.negative_outcomes import NegativeOutcomes, negative_outcomes_of
+from workflows.definition.analysis.noes import CHILDS_NO, TIMED_OUT, NegativeOutcome
+from workflows.definition.analysis.output_examples import output_examples
 from workflows.definition.children import (
     ANY_OUTPUT,
     MAX_DEPTH,
@@ -21,9 +17,10 @@ from workflows.definition.children import (
 )
 from workflows.definition.graph import Definition, Graph
 from workflows.definition.node import Branch, Container
-from workflows.definition.outcomes import ERROR
+from workflows.definition.outcomes import DONE, ERROR, UNLABELLED
 from workflows.definition.shapes import Origin
 from workflows.definition.slots import Path
+from workflows.definition.values import Json, to_json
 
 
 def questions_finder(find: FindWorkflow) -> Callable[[ChildCall], Questions]:
@@ -51,7 +48,7 @@ def questions_of(definition: Definition, of_child: Callable[[ChildCall], Questio
     analysis = NegativeOutcomes(definition, of_child=of_child)
     outcomes = list(_final_outcomes(definition, analysis))
     telling = {
-        _telling(definition, analysis, outcome)
+        telling_of(definition, analysis, outcome)
         for outcome in outcomes
         if _may_complete(definition, analysis, outcome)
     }
@@ -67,7 +64,7 @@ def own_final_outcomes(definition: Definition) -> tuple[tuple[NegativeOutcome, T
     """List each "no" that the Job can end on, apart from its children's, with what shows it."""
     analysis = NegativeOutcomes(definition, of_child=lambda _: Questions())
     outcomes = _final_outcomes(definition, analysis)
-    return tuple((outcome, _telling(definition, analysis, outcome)) for outcome in outcomes)
+    return tuple((outcome, telling_of(definition, analysis, outcome)) for outcome in outcomes)
 
 
 def telling_of_child(definition: Definition, id: str, telling: Telling) -> Telling:
@@ -77,15 +74,15 @@ def telling_of_child(definition: Definition, id: str, telling: Telling) -> Telli
         return ANY_OUTPUT
     # Whatever a step gives tells that its child was cut short.
     evidence = Evidence.of_child(id, telling).seen_by([id] if telling == ANY_OUTPUT else [])
-    no = NegativeOutcome(id, CHILDS_NO, frozenset(), evidence)
-    return _telling(definition, negative_outcomes_of(definition), no)
+    no = NegativeOutcome(id, CHILDS_NO, frozenset({UNLABELLED, DONE}), evidence)
+    return telling_of(definition, negative_outcomes_of(definition), no)
 
 
 @lru_cache(maxsize=256)
 def telling_of_stop(definition: Definition) -> Telling:
     """Find what shows that a `stopOn` ended the Job: steps' results and fixed values are null."""
     if not definition.output:
-        return frozenset()
+        return Telling()
     dataflow, slots = negative_outcomes_of(definition).dataflow, definition.output.slots
     given = {slot.path for slot in slots if not dataflow.trace_at_end(slot).result.contents}
     written = definition.header.output
@@ -93,7 +90,7 @@ def telling_of_stop(definition: Definition) -> Telling:
     return _parts_at(path for path in paths if path not in given)
 
 
-def _telling(
+def telling_of(
     definition: Definition, analysis: NegativeOutcomes, outcome: NegativeOutcome
 ) -> Telling:
     """Find the parts of the Job's output that read the outcome, or a step that it may decide."""
@@ -107,11 +104,21 @@ def _telling(
     if definition.graph_of(outcome.node).rivals(outcome.node) and not outcome.evidence.step:
         decided.add(outcome.node)
     evidence = outcome.evidence.seen_by(decided)
-    return _parts_at(
+    yes, no = output_examples(definition, outcome)
+    alike = {path for path in no if yes[path] == no[path]}
+    telling = _parts_at(
         slot.path
         for slot in (definition.output.slots if definition.output else ())
         if evidence.is_read_by(analysis.dataflow.trace_at_end(slot).result.contents)
+        and alike.isdisjoint({slot.path[:1], slot.path[:2]})
     )
+    if not no:
+        return telling
+    return telling._replace(examples=to_json([_as_output(yes), _as_output(no)]))
+
+
+def _as_output(parts: Mapping[Path, Json]) -> Json:
+    return parts.get(("output",), {path[-1]: value for path, value in parts.items()})
 
 
 def _parts_at(paths: Iterable[Path]) -> Telling:
@@ -122,8 +129,8 @@ def _parts_at(paths: Iterable[Path]) -> Telling:
             whole = Origin("", "output")
             parts |= {whole.member(path[1]).output, whole.member().output}
         else:
-            parts |= ANY_OUTPUT
-    return frozenset(parts)
+            parts.update(ANY_OUTPUT.names)
+    return Telling(tuple(sorted(parts)))
 
 
 def _final_outcomes(
@@ -175,7 +182,7 @@ def _may_complete(
     graph = definition.graph_of(outcome.node)
     targets = [e.target for e in graph.outgoing[outcome.node] if e.label in outcome.labels]
     fails = (ERROR in outcome.labels and not targets) or any(
-        analysis.surely_fails(id, graph) or _tests_and_fails(analysis, graph, outcome, id)
+        analysis.paths.surely_fails(id, graph) or _tests_and_fails(analysis, graph, outcome, id)
         for id in targets
     )
     return not fails or any(
@@ -192,7 +199,7 @@ def _tests_and_fails(
     if not isinstance(test, Branch) or not test.slots or len(graph.incoming[id]) > 1:
         return False
     results = outcome.evidence.try_out(test.slots[0].template, analysis.dataflow.origins(id))
-    failing = {e.label for e in graph.outgoing[id] if analysis.surely_fails(e.target, graph)}
+    failing = {e.label for e in graph.outgoing[id] if analysis.paths.surely_fails(e.target, graph)}
     return results is not None and all(
         test.label_for(no, graph.labels(id)) in failing for _, no in results
     )

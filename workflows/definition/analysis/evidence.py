@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from workflows.definition.children import Telling
 from workflows.definition.graph import Graph
 from workflows.definition.outcomes import ERROR
 from workflows.definition.shapes import Origin
@@ -13,7 +15,7 @@ from workflows.definition.values import Json
 
 # A test may count a loop's answers, so it is tried on lists of each of these lengths.
 _LENGTHS = (*range(1, 26), 200)
-_FAILED_ITEM = {ERROR: {"code": "failed", "message": "It failed.", "nodeId": "node"}}
+FAILED_ITEM = {ERROR: {"code": "failed", "message": "It failed.", "nodeId": "node"}}
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,16 @@ class Evidence:
         )
 
     @classmethod
-    def of_child(cls, id: str, telling: Iterable[str]) -> Evidence:
-        """Build the evidence of how a child ended: parts of its `output`, with unknown values."""
-        return cls(frozenset(Origin(id, name) for name in telling), step=id, examples=[({}, {})])
+    def of_child(cls, id: str, telling: Telling) -> Evidence:
+        """Build the evidence of how a child ended: parts of its `output`, and any known values."""
+        parts = frozenset(Origin(id, name) for name in telling.names)
+        if not telling.examples:
+            return cls(parts, step=id, examples=[({}, {})])
+        yes, no = json.loads(telling.examples)
+        whole = Origin(id, "output")
+        known = map(whole.member, no) if isinstance(no, dict) else [whole.member()]
+        examples = [({"output": yes}, {"output": no})]
+        return cls(parts, frozenset(), id, examples, frozenset({Origin(id), whole, *known}))
 
     @classmethod
     def of_goal(
@@ -75,7 +84,7 @@ class Evidence:
         examples = [
             (
                 {"results": [{self.step: yes}] * length},
-                {"results": [_FAILED_ITEM if fails else {self.step: no}] * length},
+                {"results": [FAILED_ITEM if fails else {self.step: no}] * length},
             )
             for yes, no in self.examples[:1]
             for length in _LENGTHS

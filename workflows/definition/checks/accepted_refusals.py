@@ -4,9 +4,10 @@ from workflows.definition.analysis.dataflow import Dataflow
 from workflows.definition.checks.diagnostics import Diagnostics
 from workflows.definition.checks.draft import Draft
 from workflows.definition.error_messages import quoted
-from workflows.definition.graph import Definition, reachable
+from workflows.definition.graph import Definition, Edge, reachable
 from workflows.definition.node import Branch, Container
-from workflows.definition.outcomes import ERROR
+from workflows.definition.outcomes import ERROR, EXHAUSTED, SATISFIED
+from workflows.definition.shapes import Origin
 
 
 def check_accepted_refusals(draft: Draft, dataflow: Dataflow, diagnostics: Diagnostics) -> None:
@@ -23,13 +24,20 @@ def check_accepted_refusals(draft: Draft, dataflow: Dataflow, diagnostics: Diagn
 
 def _first_untested_call(definition: Definition, dataflow: Dataflow, source: str) -> str | None:
     """Find a call that follows the step, or a loop around it, before its answer is tested."""
+    answer = {Origin(source, "status"), Origin(source, "body")}
 
     def is_test(id: str) -> bool:
         is_branch = isinstance(definition.node(id), Branch)
-        return is_branch and any(origin.step == source for origin in dataflow.origins(id))
+        return is_branch and not answer.isdisjoint(dataflow.origins(id))
+
+    def is_tested_by_until(edge: Edge) -> bool:
+        loop = definition.node(edge.source)
+        if not isinstance(loop, Container) or edge.label not in (SATISFIED, EXHAUSTED):
+            return False
+        return not answer.isdisjoint(dataflow.late_origins(loop))
 
     def successors(id: str) -> list[str]:
-        edges = definition.graph_of(id).outgoing[id]
+        edges = (e for e in definition.graph_of(id).outgoing[id] if not is_tested_by_until(e))
         return [edge.target for edge in edges if edge.label != ERROR or id != source]
 
     def untested_successors(id: str) -> list[str]:

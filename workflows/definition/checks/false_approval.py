@@ -8,7 +8,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from workflows.definition.analysis.negative_outcomes import NegativeOutcome, NegativeOutcomes
+from workflows.definition.analysis.endings import telling_of
+from workflows.definition.analysis.negative_outcomes import NegativeOutcomes
+from workflows.definition.analysis.noes import NegativeOutcome
+from workflows.definition.analysis.output_examples import is_named_in, output_examples
 from workflows.definition.checks.diagnostics import Diagnostics, Place
 from workflows.definition.error_messages import quoted
 from workflows.definition.graph import Definition, Graph, reachable
@@ -47,13 +50,35 @@ def check_false_approval(
             )
             diagnostics.add_error(Place().at(*path), message)
             break
+    if not diagnostics.errors:
+        _check_bare_true(definition, analysis, noes, diagnostics)
+
+
+def _check_bare_true(
+    definition: Definition,
+    analysis: NegativeOutcomes,
+    noes: list[NegativeOutcome],
+    diagnostics: Diagnostics,
+) -> None:
+    """Refuse `true`, under any name, in an output in which nothing shows the "no"."""
+    for no in noes:
+        _, parts = output_examples(definition, no)
+        path = next((path for path, value in parts.items() if value is True), None)
+        if path and not telling_of(definition, analysis, no).names:
+            message = (
+                f"This is true even after {no.words} at {quoted(no.node)}, and nothing else in the "
+                f"output shows that. Add the answer itself, from steps.{no.node}, or lead that "
+                "ending to a FAIL."
+            )
+            diagnostics.add_error(Place().at(*path), message)
+            return
 
 
 def _may_lead_to_failure(graph: Graph, analysis: NegativeOutcomes, no: NegativeOutcome) -> bool:
     targets = [edge.target for edge in graph.outgoing[no.node] if edge.label in no.labels]
     following = set(targets).union(*map(graph.descendants, targets))
     is_unhandled_error = ERROR in no.labels and not targets
-    return is_unhandled_error or any(analysis.surely_fails(id, graph) for id in following)
+    return is_unhandled_error or any(analysis.paths.surely_fails(id, graph) for id in following)
 
 
 def _leaves(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:
@@ -93,20 +118,13 @@ def _causes(
 
     graph = definition.graph
     for no in noes:
-        if not _is_named_in(template, no):
+        if not is_named_in(template, no):
             skipped = dict.fromkeys(_skipped_after(definition, no), ABSENT)
             if says_approved(skipped | {no.node: no.output}):
                 yield no.node, no.words
     for id, node in graph.nodes.items() if definition.header.stop_on else ():
         if node.approves and says_approved(dict.fromkeys({id, *graph.descendants(id)}, ABSENT)):
             yield id, "a stop by stopOn"
-
-
-def _is_named_in(template: Template, no: NegativeOutcome) -> bool:
-    """Tell whether the template names this very ending, and so counts it as a yes by design."""
-    names = [f"'{no.output.get('decision')}'", f'"{no.output.get("decision")}"']
-    names += ["timedOut"] if no.output.get("timedOut") else []
-    return any(name in template.source for name in names)
 
 
 def _skipped_after(definition: Definition, no: NegativeOutcome) -> set[str]:

@@ -1,10 +1,8 @@
 """Keeps a stored version that saving would now refuse from acting on a "no"."""
 
-from workflows.definition.analysis.negative_outcomes import (
-    Breach,
-    NegativeOutcome,
-    negative_outcomes_of,
-)
+from workflows.definition.analysis.endings import questions_finder
+from workflows.definition.analysis.negative_outcomes import Breach, negative_outcomes_of
+from workflows.definition.analysis.noes import NegativeOutcome
 from workflows.definition.graph import reachable
 from workflows.definition.node import Container
 from workflows.definition.outcomes import ERROR, SATISFIED, Failed
@@ -20,11 +18,16 @@ def untested_outcome_error(frame: Frame, node_id: str) -> Failed | None:
     is_own = True
     while breaches:
         for breach in breaches.get(node_id, ()):
+            outcome = breach.outcome
             # Every child counts as one that may say no, so this is the common case.
-            if breach.outcome.of_child and not (is_own and noes):
+            if outcome.of_child and not (is_own and (noes or outcome.ignored)):
                 continue
-            if _leads_to(frame, breach, node_id) and has_happened(frame, breach.outcome):
-                return _untested_error(breach.outcome)
+            if not _leads_to(frame, breach, node_id):
+                continue
+            if (noes or not outcome.of_child) and has_happened(frame, outcome):
+                return _untested_error(outcome)
+            if outcome.of_child and (child := _child_left_unasked(frame, outcome)):
+                return _unasked_error(outcome, child)
         if frame.outer is None:
             break
         # An earlier release may have let the loop itself begin.
@@ -41,6 +44,41 @@ def _untested_error(outcome: NegativeOutcome) -> Failed:
         f'It was reached over an unlabelled edge from "{outcome.node}" after {outcome.words}, and '
         f"nothing on the way tested that. In the workflow, {'; or '.join(fixes)}.",
     )
+
+
+def _unasked_error(outcome: NegativeOutcome, child: str) -> Failed:
+    return Failed(
+        "outcome_not_tested",
+        f'An item of "{outcome.node}" failed before "{child}" had started its child, which may '
+        f"have been meant to ask someone. In the workflow, {'; or '.join(outcome.fixes)}; or "
+        'test for an "error" in its results with an IF.',
+    )
+
+
+def _child_left_unasked(frame: Frame, outcome: NegativeOutcome) -> str | None:
+    """Returns the node whose child may ask something, if a loop item failed before it started."""
+    *loops, last = outcome.outside_in()
+    call = frame.definition.node(last.node).child_call
+    if outcome.is_retried or not (loops and call and call.awaited and ERROR in last.labels):
+        return None
+    if call.slug and not questions_finder(frame.reader.directory.latest_definition)(call).asks:
+        return None
+
+    def is_unasked(here: Frame, ids: list[str]) -> bool:
+        id, *inner = ids
+        mark = here.scope.marks.get(id)
+        if mark and mark.status == "skipped":
+            return False
+        if inner and mark and mark.status == "completed":
+            return any(is_unasked(item, inner) for item in here.ended_items(id))
+        return _has_failed(here) and here.step_id(id) not in here.reader.steps_with_children
+
+    return last.node if is_unasked(frame, [each.node for each in (*loops, last)]) else None
+
+
+def _has_failed(item: Frame) -> bool:
+    marks = item.scope.marks.items()
+    return any(m.status == "failed" and ERROR not in item.graph.labels(id) for id, m in marks)
 
 
 def _leads_to(frame: Frame, breach: Breach, node_id: str) -> bool:
@@ -88,8 +126,7 @@ def _satisfies(item: Frame, *, if_unknown: bool) -> bool:
     assert item.outer
     loop = item.definition.node(item.outer[1])
     assert isinstance(loop, Container)
-    marks = item.scope.marks
-    if any(m.status == "failed" and ERROR not in item.graph.labels(id) for id, m in marks.items()):
+    if _has_failed(item):
         return False
     try:
         return loop.stops_after(item.variables())

@@ -125,6 +125,10 @@ class Reader(Protocol):
     def has_responded(self) -> bool: ...
     def stored(self, key: StorageKey, *, lock: bool) -> Entry | None: ...
     @property
+    def steps_with_children(self) -> Collection[UUID]:
+        """The steps that have named a child, and so have a verdict on it."""
+
+    @property
     def steps_ended_on_no(self) -> Collection[UUID]:
         """The steps whose child was to ask something, and ended without a clear yes."""
 

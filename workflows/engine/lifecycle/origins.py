@@ -1,5 +1,7 @@
 """Checks the subject and the requester of a start, and finds Jobs by them."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +14,7 @@ from workflows.models import Job, JobOrigin
 from workflows.models.origins import origin_is
 from workflows.models.subjects import subject_key
 from workflows.workspaces.accounts import accounts_with
-from workflows.workspaces.members import clean_address
+from workflows.workspaces.members import clean_address, is_host_project
 from workflows.workspaces.models import Member
 
 
@@ -24,6 +26,35 @@ def new_origin(workspace_id: int, requester: object) -> JobOrigin:
             accounts = accounts_with(workspace_id, [origin.requester])
             origin.requester_accounts = [account.user for account in accounts] or None
     return origin
+
+
+def note_excluded_accounts(workspace_id: int, jobs: Sequence[Job]) -> None:
+    """Notes who has each excluded address now, since a host's users can change theirs.
+
+    The Jobs are unsaved and of one version.
+    """
+    if not is_host_project():
+        return
+    definition = jobs[0].definition
+    nodes = [node for id in definition.ids if (node := definition.node(id)).approves]
+    named = [
+        {node.id: node.excluded_addresses(job.given.start["input"]) for node in nodes}
+        for job in jobs
+    ]
+    addresses = {address for each in named for listed in each.values() for address in listed}
+    holders = defaultdict(list)
+    for address, user in accounts_with(workspace_id, addresses):
+        holders[address].append(user)
+    for job, by_node in zip(jobs, named, strict=True):
+        found = {
+            id: users
+            for id, listed in by_node.items()
+            if (users := [user for address in listed for user in holders[address]])
+        }
+        if found:
+            origin = job.origin
+            origin.excluded_accounts = found
+            job.set_origin(origin)
 
 
 def filter_by_origin(

@@ -24,7 +24,7 @@ from workflows.engine.lifecycle.new_jobs import (
     unchecked_job,
     with_checked_input,
 )
-from workflows.engine.lifecycle.origins import new_origin
+from workflows.engine.lifecycle.origins import new_origin, note_excluded_accounts
 from workflows.errors import (
     ConflictError,
     EzFlowError,
@@ -174,6 +174,7 @@ class _Batch:
             new = self._with_free_sessions(new)
         if new:
             self._check_files(new)
+            note_excluded_accounts(self._workspace.id, [item.job for item in new])
             spend(self._workspace, self._mode, spender, len(new))
             (store or self._store)(new)
         return [
