@@ -1,17 +1,41 @@
 """Reading the Markdown pages."""
 
 import re
+import textwrap
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/*.md")])
 
-_BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(r"^( *)```(\S*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+_FILE_NAME = re.compile(r"(?:#|\{#) ([\w/.-]+\.\w+)\b")
 
 
-def blocks(page, *languages):
-    return [code for _, language, code in _BLOCK.findall(page.read_text()) if language in languages]
+@dataclass(frozen=True)
+class Block:
+    line: int
+    language: str
+    code: str
+
+    @property
+    def file_name(self):
+        """The file that a comment in the first line names, if any."""
+        found = _FILE_NAME.match(self.code)
+        return found and found[1]
+
+
+def blocks(page):
+    text = page.read_text()
+    return [
+        Block(text.count("\n", 0, found.start()) + 1, found[2], textwrap.dedent(found[3]))
+        for found in _BLOCK.finditer(text)
+    ]
 
 
 def prose(page):
     return _BLOCK.sub("", page.read_text())
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))

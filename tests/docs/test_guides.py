@@ -1,7 +1,6 @@
 """The files that a guide shows are saved under the names in their first lines, and run."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -16,8 +15,9 @@ from tests.docs.pages import ROOT, blocks
     [("tutorial.md", "expense.yaml", ""), ("reference/extending.md", "visit.yaml", "split,sms")],
 )
 def test_a_guide_works_as_printed(page, definition, modules, tmp_path):
-    for code in blocks(ROOT / "docs" / page, "python", "yaml"):
-        (tmp_path / re.match(r"# (\S+)\n", code)[1]).write_text(code)
+    for block in blocks(ROOT / "docs" / page):
+        if block.file_name:
+            (tmp_path / block.file_name).write_text(block.code)
     env = {"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT), "EZFLOW_STEP_MODULES": modules}
     # With only its own plugin, as the reader has no pytest-django.
     env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "ezflow.pytest_plugin"}
