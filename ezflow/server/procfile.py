@@ -12,6 +12,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import django
 from celery.exceptions import SecurityWarning
@@ -79,7 +80,7 @@ def _web(arguments: list[str]) -> None:
     WSGIApplication().run()
 
 
-def _celery(program: str, arguments: list[str], **options: str | bool) -> None:
+def _celery(program: str, arguments: list[str], **options: Any) -> None:
     """Run a Celery program. Its command line takes 10 MB, so is loaded only to read arguments."""
     from ezflow.server.celery import app
 

@@ -11,7 +11,7 @@ ON_FIRST_USE = {
     *("authlib", "boto3", "botocore", "dkim", "dns", "email_validator", "joserfc"),
     *("jsonschema_rs", "phonenumbers", "slack_sdk", "websockets"),
 }
-FOR_PAGES = {"drf_spectacular.openapi", "ezflow.console", "ezflow.urls", "prometheus_client"}
+FOR_PAGES = {"ezflow.console", "ezflow.urls", "prometheus_client", "rest_framework.serializers"}
 
 # Loads as the first process does, and then as the second.
 SCRIPT = """

@@ -3,11 +3,10 @@
 import logging
 import traceback
 from http import HTTPStatus
-from typing import Any, NotRequired
+from typing import TYPE_CHECKING, Any, NotRequired
 
 from django.core.signals import got_request_exception
 from django.db import InterfaceError, OperationalError
-from rest_framework.response import Response
 from typing_extensions import TypedDict
 
 from workflows.budget_refusals import record_refusal
@@ -16,6 +15,9 @@ from workflows.definition.values import Json
 from workflows.errors import EzFlowError, OverBudgetError
 from workflows.translation import gettext
 from workflows.workspaces.budget import RefusedSpendingError
+
+if TYPE_CHECKING:
+    from rest_framework.response import Response
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +41,10 @@ class HttpError(EzFlowError):
         self.status = status
 
 
-def problem_response(exception: Exception, context: dict[str, Any]) -> Response:
+def problem_response(exception: Exception, context: dict[str, Any]) -> "Response":
+    # Workers import this module for `HttpError`, and have no use for DRF.
+    from rest_framework.response import Response
+
     error = exception if isinstance(exception, EzFlowError) else _report(exception, context)
     problem = Problem(
         type="about:blank",
