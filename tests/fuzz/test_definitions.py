@@ -38,6 +38,12 @@ def documents(world):
     return documents
 
 
+def input_for(document):
+    """A workflow that declares its inputs refuses any others."""
+    names = [field["name"] for field in document.get("inputs", ())]
+    return {name: INPUT.get(name, "Acme") for name in names or INPUT}
+
+
 def test_a_changed_definition_is_refused_or_runs(world, documents, random, work):
     started = 0
     for _ in range(150 * SCALE):
@@ -47,15 +53,21 @@ def test_a_changed_definition_is_refused_or_runs(world, documents, random, work)
             saved = world.api.put(path, json.dumps(document))
             assert saved.status_code in (200, 400, 413, 422)
             if saved.status_code == 200:
-                started += world.api.post(f"{path}/jobs", {"input": INPUT}).status_code == 201
+                response = world.api.post(f"{path}/jobs", {"input": input_for(valid)})
+                started += response.status_code == 201
                 work()
     assert started > 10
 
 
 def test_a_changed_input_is_refused_or_runs(world, documents, random, work):
+    # Without `inputs`, any value reaches the templates.
+    for document in documents[::2]:
+        if "startForm" not in document and document.pop("inputs", None):
+            save_workflow(world.workspace, json.dumps(document))
     started = 0
     for _ in range(40 * SCALE):
-        slug, input = random.choice(documents)["slug"], mutated(INPUT, random)
+        document = random.choice(documents)
+        slug, input = document["slug"], mutated(input_for(document), random)
         with trying((slug, input)):
             response = world.api.post(f"workflows/{slug}/jobs", {"input": input})
             assert response.status_code < 500
