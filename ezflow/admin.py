@@ -18,13 +18,18 @@ else:
 
 
 class ApprovalsMixin(_Mixin):
-    """Shows an object's approvals above its change form, as `{% ezflow_approvals %}` does."""
+    """A `ModelAdmin` mixin that shows an object's approvals above its change form.
 
-    # Whether everyone who may view the object sees all of its approvals.
+    It shows the same panel as `{% ezflow_approvals %}`. List it before `admin.ModelAdmin`.
+    """
+
     approvals_show_all = False
+    """If true, everyone who may view the object sees all of its approvals."""
     approvals_workspace = "default"
+    """The slug of the workspace whose Jobs are shown."""
 
     def render_change_form(self, *arguments: Any, **options: Any) -> Any:
+        """Add the panel to the page."""
         response = super().render_change_form(*arguments, **options)
         if isinstance(response, TemplateResponse):
             # It extends whichever template the admin chose, which may be the host's own.

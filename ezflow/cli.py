@@ -24,6 +24,14 @@ from ezflow.server import procfile
 OFFLINE = {"validate", "schema", "keygen", "help", "collectstatic"}
 HELP_FLAGS = {"-h", "--help"}
 
+PROCESS_HELP = {
+    "release": "Migrate the database.",
+    "web": "Serve pages, links and the API with gunicorn, on EZFLOW_HOST and PORT.",
+    "worker": "Run Jobs and fire deadlines.",
+    "effects": "Send mail, make other outside calls and run Python steps.",
+    "beat": "Tell the workers every second to look for due work.",
+}
+
 OVERVIEW = """\
 usage: ezflow COMMAND [ARGUMENTS]
 
@@ -31,11 +39,7 @@ Commands:
 {commands}
 
 Production, on DATABASE_URL and REDIS_URL:
-  release           Migrate the database.
-  web               Serve pages, links and the API with gunicorn, on EZFLOW_HOST and PORT.
-  worker            Run Jobs and fire deadlines.
-  effects           Send mail and make other outside calls.
-  beat              Start the sweep every second.
+{processes}
 
 `ezflow check` runs Django's system checks, and then check-jobs.
 Django's commands work too, such as migrate, createsuperuser and changepassword.
@@ -122,4 +126,5 @@ def _overview() -> str:
         f"  {name:<18}{load_command_class('ezflow', name).help}"
         for name in sorted(find_commands(management.__path__[0]))
     ]
-    return OVERVIEW.format(commands="\n".join(lines))
+    processes = [f"  {name:<18}{text}" for name, text in PROCESS_HELP.items()]
+    return OVERVIEW.format(commands="\n".join(lines), processes="\n".join(processes))

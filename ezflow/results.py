@@ -17,14 +17,19 @@ AskStatus = Literal["pending", "approved", "rejected", "timed_out", "cancelled",
 
 @dataclass(frozen=True)
 class JobError:
+    """Why a Job failed."""
+
     code: str
+    """A stable word for programs, such as `step_error`."""
     message: str
+    """The cause, for people."""
     node_id: str | None
+    """The node at which the Job failed."""
 
 
 @dataclass(frozen=True)
 class JobResponse:
-    """What a RESPOND step has set."""
+    """The HTTP status and the body that a RESPOND step has set."""
 
     status: int
     body: Any = field(repr=False)
@@ -32,30 +37,35 @@ class JobResponse:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A Job as it stood when it was read. Two are equal if they have the same id."""
+    """One run of a workflow, as it stood when it was read. Jobs with the same id are equal."""
 
     id: UUID
     workflow: str
+    """The workflow's slug."""
     status: JobStatus
     input: Any = field(repr=False)
     output: Any = field(repr=False)
+    """The value of the workflow's `output`, once the Job has completed."""
     response: JobResponse | None
+    """None until a RESPOND step has run."""
     error: JobError | None
-    # The node id of each open wait.
     waiting_at: list[str]
-    # The votes on all of its approvals, oldest first.
+    """The node id of each open wait."""
     votes: list[Vote] = field(repr=False)
-    # A model instance, or text. None if there is none, or if it has been deleted.
+    """The votes on all of its approvals, oldest first."""
     subject: Any = field(repr=False)
+    """A model instance or text. None if there is no subject, or if it has been deleted."""
     requester: str | None
-    # The Job that ran it as a child.
+    """The requester's email address."""
     parent_id: UUID | None
+    """The Job that ran this one as a child."""
     session: str
+    """The session that it was started with, or else its tracking id."""
     tracking_id: UUID
     mode: Literal["live", "test"]
     workspace_id: int = field(repr=False)
-    # The planned instant, if a schedule started it.
     scheduled_at: datetime | None
+    """The planned time, if a schedule started it."""
     created_at: datetime
     finished_at: datetime | None
 
@@ -71,63 +81,79 @@ class Job:
 
 @dataclass(frozen=True)
 class Detail:
+    """One row of an approval's `details`."""
+
     label: str
     value: str
 
 
 @dataclass(frozen=True)
 class Option:
+    """An answer that an approval offers besides approve and reject."""
+
     id: str
     label: str
 
 
 @dataclass(frozen=True)
 class Vote:
+    """One person's answer to an approval."""
+
     person: str
-    # "approve", "reject", or the id of an option.
     decision: str
+    """`"approve"`, `"reject"`, or the id of an option."""
     comment: str
     fields: dict[str, Any]
+    """The values of the approval's form."""
     route: str
+    """How the answer came. For `ezflow.decide` it is `app`."""
     decided_at: datetime
     on_behalf_of: str | None
+    """If a delegate voted, the person whom they stood in for."""
 
 
 @dataclass(frozen=True)
 class Approval:
-    """An open approval. `id` is what `ezflow.decide` takes."""
+    """An open approval, as `pending` lists it."""
 
     id: UUID
+    """The id that `decide` takes."""
     job_id: UUID
     workflow: str
     node_id: str
     message: str = field(repr=False)
     details: list[Detail] = field(repr=False)
-    # Each as it is written in the definition, with its templates rendered.
     fields: list[dict[str, Any]] = field(repr=False)
+    """The form's fields as the definition writes them, with their templates rendered."""
     options: list[Option]
     attachments: list[dict[str, Any]] = field(repr=False)
+    """The attached files. `get_file` reads one."""
     votes: list[Vote] = field(repr=False)
+    """The votes so far."""
     deadline: datetime
-    # A model instance, or text. None if there is none, or if it has been deleted.
     subject: Any = field(repr=False)
+    """A model instance or text. None if there is no subject, or if it has been deleted."""
     requester: str | None
 
 
 @dataclass(frozen=True)
 class Ask:
-    """An ask as it stood when it was read. Act only if it is `approved`."""
+    """An ask as it stood when it was read. In an `if`, it is true only when it is approved."""
 
     id: UUID
     status: AskStatus
     approved: bool
-    # "approve", "reject", or the id of an option. None until someone has decided it.
+    """Act only if this is true."""
     decision: str | None
+    """`"approve"`, `"reject"`, or the id of an option. None until someone has decided."""
     respondent: str | None
+    """Who decided."""
     comment: str | None = field(repr=False)
     fields: dict[str, Any] = field(repr=False)
+    """The values of the form, as the approvers left them."""
     decided_at: datetime | None
     error: JobError | None
+    """Why the ask failed."""
 
     def __bool__(self) -> bool:
         # Or `if ezflow.get_ask(…):` would act on a rejection.
@@ -144,9 +170,10 @@ class Source(Protocol):
 
 
 class Results(Generic[T]):
-    """A list that is read as it is used, like a QuerySet. Each page costs the same few queries.
+    """A lazy list, like a QuerySet. Iterate it, slice it, or give it to Django's `Paginator`.
 
-    Iterating reads `PAGE_SIZE` at a time, a slice reads only itself, and `len` reads everything.
+    Iterating reads 100 items at a time, a slice reads only its own items, and `len` reads them all.
+    Each page takes the same few queries, plus one for each model among its subjects.
     """
 
     # For Django's Paginator.
@@ -157,6 +184,7 @@ class Results(Generic[T]):
         self._all: list[T] | None = None
 
     def count(self) -> int:
+        """Count the items without reading them."""
         return self._source.count() if self._all is None else len(self._all)
 
     def __iter__(self) -> Iterator[T]:

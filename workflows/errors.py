@@ -4,9 +4,16 @@ from typing import Any
 
 
 class EzFlowError(Exception):
-    """`code` is stable and for programs; the message is for people and names the cause."""
+    """Raised when EzFlow refuses a call. The caller's transaction stays usable."""
 
+    code: str
+    """A stable word for programs. The HTTP API gives the same codes."""
+    message: str
+    """The cause, for people."""
+    extra: dict[str, Any]
+    """Further details of some codes, such as the `errors` of `invalid_fields`."""
     status = 400
+    """The status with which the HTTP API would answer."""
 
     def __init__(self, code: str, message: str, **extra: Any) -> None:
         super().__init__(message)

@@ -38,14 +38,14 @@ _ADVICE = {
 class SlackApp(ConnectionKind):
     """A `slack` connection's settings. `SlackConnection` adds its webhook."""
 
-    bot_token: Secret
+    bot_token: Secret = Field(description="The Slack app's bot token (xoxb-…).")
     signing_secret: Secret | None = Field(
         None, description="For clicks that Slack sends to the webhook URL."
     )
     app_token: Secret | None = Field(
         None, description="An app-level token (xapp-…), for Socket Mode. It needs no webhook URL."
     )
-    api_url: BaseUrl = "https://slack.com/api/"
+    api_url: BaseUrl = Field("https://slack.com/api/", description="The address of Slack's API.")
 
     @model_validator(mode="after")
     def _can_receive_clicks(self) -> Self:

@@ -15,6 +15,8 @@ from workflows.workspaces.models import Connection
 
 @register_connection(SLACK)
 class SlackConnection(SlackApp):
+    """Posts messages and approvals in Slack, and receives the clicks on their buttons."""
+
     webhook_methods = ("POST",)
 
     @classmethod

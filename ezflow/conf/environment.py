@@ -1,38 +1,19 @@
 """Turns environment variables into Django settings, or says what is wrong with them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from ezflow.conf import base_settings, variables
+from ezflow.conf import base_settings
 from ezflow.conf.datadir import DataDir
+from ezflow.conf.settings_table import VARIABLES
 from ezflow.operations.database import with_limits
 
-PARSERS: dict[str, Callable[[str], Any]] = {
-    "DATABASE_URL": variables.database_url,
-    "REDIS_URL": variables.redis_url,
-    "EMAIL_URL": variables.email_url,
-    "EZFLOW_EMAIL_BACKEND": variables.class_path,
-    "EZFLOW_EMAIL_BACKEND_OPTIONS": variables.json_object,
-    "EZFLOW_SECRET_KEY": variables.secret_key,
-    "EZFLOW_ENCRYPTION_KEYS": variables.encryption_keys,
-    "EZFLOW_BASE_URL": variables.base_url,
-    "EZFLOW_MAIL_FROM": variables.mail_from,
-    "EZFLOW_MAIL_RATE": variables.mail_rate,
-    "EZFLOW_DKIM_KEY": variables.dkim_key,
-    "EZFLOW_DKIM_SELECTOR": variables.dkim_selector,
-    "EZFLOW_ALLOWED_NETWORKS": variables.networks,
-    "EZFLOW_STEP_MODULES": variables.modules,
-    "EZFLOW_EFFECT_THREADS": variables.thread_count,
-    "EZFLOW_KEEP_DECISIONS_DAYS": variables.small_number,
-    "EZFLOW_KEEP_JOBS_DAYS": variables.small_number,
-    "EZFLOW_KEEP_EVENTS_DAYS": variables.small_number,
-    "EZFLOW_METRICS_TOKEN": variables.metrics_token,
-    "EZFLOW_LOG_FORMAT": variables.log_format,
-    "EZFLOW_OIDC_ISSUER": variables.oidc_issuer,
-    "EZFLOW_OIDC_CLIENT_ID": str,
-    "EZFLOW_OIDC_CLIENT_SECRET": str,
-    "EZFLOW_PASSWORD_LOGIN": variables.boolean,
+PARSERS = {
+    name: setting.parse
+    for topic in VARIABLES.values()
+    for name, setting in topic.items()
+    if setting.parse
 }
 
 OIDC = ("EZFLOW_OIDC_ISSUER", "EZFLOW_OIDC_CLIENT_ID", "EZFLOW_OIDC_CLIENT_SECRET")

@@ -22,6 +22,7 @@ from workflows.workspaces.actors import Route, acting_as
 
 UNMIGRATED = re.compile("no such table|relation .* does not exist")
 ACTOR = "cli"
+WORKSPACE_HELP = "the workspace to work in (default: default)"
 
 
 @contextmanager
@@ -78,7 +79,7 @@ def add_mode_option(parser: ArgumentParser) -> None:
 
 
 def add_scope_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--workspace", default="default", metavar="SLUG", help="default: default")
+    parser.add_argument("--workspace", default="default", metavar="SLUG", help=WORKSPACE_HELP)
     add_mode_option(parser)
     add_json_option(parser)
 
@@ -103,6 +104,8 @@ def _system_user() -> str:
 
 
 class Command(BaseCommand):
+    # Follows the options in `--help`, and the summary in docs/reference/cli.md.
+    details = ""
     requires_system_checks: Any = (ENGINE_CHECKS,)
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath"),
@@ -110,7 +113,7 @@ class Command(BaseCommand):
     }
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
-        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        parser = super().create_parser(prog_name, subcommand, epilog=self.details, **kwargs)
         for action in parser._actions:
             if action.dest == "skip_checks":  # Django leaves this one out of the suppression.
                 action.help = SUPPRESS

@@ -19,8 +19,8 @@ def add_actions(action: Callable[..., ArgumentParser]) -> None:
     inviting.add_argument("--role", choices=Role.values, help="default: approver")
     # A transaction would lock SQLite for as long as the mail server takes.
     inviting.set_defaults(atomic=False)
-    action("invitations", list_invitations, "show those that are not accepted", "slug")
-    action("revoke-invitation", revoke, "end an invitation", "slug", "email")
+    action("invitations", list_invitations, "list the open invitations", "slug")
+    action("revoke-invitation", revoke, "revoke an invitation", "slug", "email")
 
 
 def invite(slug: str, email: str, role: str | None, **_: Any) -> Report:

@@ -13,9 +13,9 @@ from workflows.workspaces.tenants import get_workspace
 
 class PausingCommand(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("slug", nargs="?", metavar="SLUG", help="a workflow")
+        parser.add_argument("slug", nargs="?", metavar="SLUG", help="the workflow")
         parser.add_argument("--all", action="store_true", help="everything, in every workspace")
-        parser.add_argument("--workspace", metavar="SLUG", help="default: default")
+        parser.add_argument("--workspace", metavar="SLUG", help=base.WORKSPACE_HELP)
 
     def handle(self, slug: str | None, all: bool, workspace: str | None, **options: Any) -> None:
         if all == (slug is not None):

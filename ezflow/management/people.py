@@ -68,9 +68,9 @@ def add_actions(action: Callable[..., ArgumentParser]) -> None:
     for parser in (
         setting,
         delegating,
-        action("groups", list_groups, "show its groups", "slug"),
+        action("groups", list_groups, "list the groups", "slug"),
         action("delete-group", delete_group, "delete a group", "slug", "name"),
-        action("delegations", list_delegations, "show who decides for whom", "slug"),
+        action("delegations", list_delegations, "list who decides for whom", "slug"),
         action("end-delegation", end_delegation, "end a person's delegation", "slug", "email"),
     ):
         base.add_mode_option(parser)

@@ -11,7 +11,10 @@ def add_step_arguments(parser: ArgumentParser, node_help: str) -> None:
     parser.add_argument("job_id", metavar="ID", help="the Job")
     parser.add_argument("--node", metavar="NODE", help=node_help)
     parser.add_argument(
-        "--index", type=_index, metavar="N", help="the item, from 0; in nested loops such as 3.0"
+        "--index",
+        type=_index,
+        metavar="N",
+        help="the loop item, from 0; in nested loops, write 3.0",
     )
     base.add_scope_options(parser)
 

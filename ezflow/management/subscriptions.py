@@ -49,15 +49,22 @@ def add_actions(action: Callable[..., ArgumentParser]) -> None:
     saving = action("subscribe", subscribe, "create or replace a subscription", "slug", "name")
     saving.add_argument("events", nargs="+", metavar="EVENT", help="such as job.failed")
     saving.add_argument(
-        "--workflow", action="append", default=[], help="may be repeated (default: all)"
+        "--workflow",
+        action="append",
+        default=[],
+        help="notify only about this workflow (default: all)",
     )
     target = saving.add_mutually_exclusive_group(required=True)
-    target.add_argument("--url", help="gets signed webhooks")
-    target.add_argument("--email")
-    target.add_argument("--slack", nargs=2, metavar=("CONNECTION", "CHANNEL"))
+    target.add_argument("--url", help="send signed webhooks to this URL")
+    target.add_argument("--email", help="send mail to this address")
+    target.add_argument(
+        "--slack", nargs=2, metavar=("CONNECTION", "CHANNEL"), help="post in this Slack channel"
+    )
     for parser in (
         saving,
-        action("subscriptions", list_subscriptions, "show who is notified of what", "slug"),
+        action(
+            "subscriptions", list_subscriptions, "list the subscriptions to notifications", "slug"
+        ),
         action("unsubscribe", unsubscribe, "delete a subscription", "slug", "name"),
     ):
         base.add_mode_option(parser)

@@ -1,1 +1,1 @@
-"""What the `flows` fixture is made of. docs/reference/testing.md describes it."""
+"""What the `flows` fixture is made of. See docs/reference/testing.md."""

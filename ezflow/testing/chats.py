@@ -47,12 +47,14 @@ def _objects_with_key(value: Json, key: str) -> list[Json]:
 
 @dataclass(repr=False)
 class SlackMessage:
+    """A Slack message that was posted. `by` is a Slack user id or an email address."""
+
     channel: str
     ts: str
     _slack: "Slack"
     _connection: Connection
-    # As it stands now, after any update.
     text: str = ""
+    """The text as it stands now, after any update."""
     blocks: list[Json] = field(default_factory=list)
 
     def __repr__(self) -> str:
@@ -60,18 +62,21 @@ class SlackMessage:
 
     @property
     def buttons(self) -> list[str]:
+        """The action id of each button."""
         return [button["action_id"] for button in _objects_with_key(self.blocks, "action_id")]
 
     def approve(self, by: str = "U0000000001") -> None:
+        """Click Approve. As in Slack, a click that doesn't count raises nothing."""
         __tracebackhide__ = True
         self._click("approve", by)
 
     def reject(self, by: str = "U0000000001") -> None:
+        """Click Reject."""
         __tracebackhide__ = True
         self._click("reject", by)
 
     def choose(self, option: str, by: str = "U0000000001") -> None:
-        """Give one of the approval's further answers, by its id."""
+        """Click one of the approval's `options`, by its id."""
         __tracebackhide__ = True
         self._click(f"{OPTION_PREFIX}{option}", by)
 
@@ -146,12 +151,20 @@ class Slack:
 
 
 class WhatsAppMessage:
+    """A WhatsApp message that was sent."""
+
+    to: str
+    text: str
+    template: Json
+    buttons: list[str]
+    """The action of each button."""
+
     def __init__(self, sent: Json, id: str, connection: Connection) -> None:
         self._id, self._connection, self._answers = id, connection, 0
-        self.to: str = sent.get("to") or sent["recipient"]
+        self.to = sent.get("to") or sent["recipient"]
         body = sent.get("text", {}).get("body") or sent.get("interactive", {}).get("body", {})
-        self.text: str = body if isinstance(body, str) else body.get("text", "")
-        self.template: Json = sent.get("template")
+        self.text = body if isinstance(body, str) else body.get("text", "")
+        self.template = sent.get("template")
         ids = [each["reply"]["id"] for each in _objects_with_key(sent, "reply")]
         ids += [each["payload"] for each in _objects_with_key(sent, "payload")]
         self._buttons = {id.rpartition(":")[0]: id for id in ids}
@@ -161,18 +174,23 @@ class WhatsAppMessage:
         return f"<WhatsApp message to {self.to}: {self.text or self.template['name']!r}>"
 
     def deliver(self) -> None:
+        """Report that it was delivered."""
         self._status("delivered")
 
     def read(self) -> None:
+        """Report that it was read."""
         self._status("read")
 
     def fail(self, reason: str = "Message undeliverable") -> None:
+        """Report that it could not be delivered."""
         self._status("failed", errors=[{"code": 131026, "title": reason}])
 
     def reply(self, text: str) -> None:
+        """Reply to it."""
         self._inbound(type="text", text={"body": text})
 
     def press(self, action: str) -> None:
+        """Press one of its buttons."""
         __tracebackhide__ = True
         if action not in self._buttons:
             raise AssertionError(f"{self} has no button {action!r}. It has {self.buttons}.")

@@ -20,16 +20,20 @@ from workflows.outbound.guard import AddressRefusedError, may_reach, not_public
 
 @dataclass(frozen=True, repr=False)
 class Request:
+    """An HTTP call that a workflow made."""
+
     method: str
     url: str
     headers: Mapping[str, str]
     text: str
+    """The body."""
 
     def __repr__(self) -> str:
         return f"<{self.method} {self.url}>"
 
     @property
     def json(self) -> Json:
+        """The body, parsed as JSON."""
         return json.loads(self.text)
 
     def call_back(self, payload: Json = None) -> None:

@@ -1,6 +1,7 @@
 """Mail that was sent, and what its recipient can do with it."""
 
 import re
+from datetime import datetime
 from uuid import uuid4
 
 from django.contrib.auth.models import AnonymousUser
@@ -13,6 +14,7 @@ from waits.channels.email.reports import Report, failure, hit, store
 from waits.events.messages import reply_event, stage_event
 from waits.models import Link, MailboxMessage, Message
 from workflows.definition.values import Json
+from workflows.files.file import File
 from workflows.link_tokens import digest_of
 from workflows.queue.work_queue import run_due_work
 from workflows.workspaces.members import add_member, find_account, tie_account
@@ -22,6 +24,15 @@ _TOKEN = re.compile(r"/r/(ezlink_\w+)")
 
 
 class Mail:
+    """A mail that was sent. Its methods do what its recipient or their mail server would."""
+
+    to: str
+    subject: str
+    text: str
+    html: str
+    sent_at: datetime
+    attachments: list[File]
+
     def __init__(self, stored: MailboxMessage) -> None:
         headers = stored.mime
         self._reference = str(headers["Message-ID"]).strip("<>").partition("@")[0]
@@ -34,45 +45,54 @@ class Mail:
         return f"<mail to {self.to}: {self.subject!r}>"
 
     def approve(self, comment: str = "", **fields: Json) -> None:
+        """Approve, with the values of the approval's form as keywords."""
         __tracebackhide__ = True
         self._use_link("approve", {"comment": comment, "fields": fields})
 
     def reject(self, comment: str = "") -> None:
+        """Reject the approval."""
         __tracebackhide__ = True
         self._use_link("reject", {"comment": comment})
 
     def choose(self, option: str, comment: str = "") -> None:
-        """Give one of the approval's further answers, by its id."""
+        """Choose one of the approval's `options`, by its id."""
         __tracebackhide__ = True
         self._use_link(option, {"comment": comment})
 
     def call_back(self, payload: Json = None) -> None:
+        """Answer a WAIT_FOR_CALLBACK by its link."""
         __tracebackhide__ = True
         self._use_link("", {} if payload is None else payload)
 
     def press(self, action: str) -> None:
+        """Press a button of a SEND_EMAIL."""
         __tracebackhide__ = True
         self._use_link(action, {})
 
     def deliver(self) -> None:
+        """Report that a SEND_EMAIL was delivered."""
         __tracebackhide__ = True
         message = self._message()
         _report(Report(message, stage_event(message, "delivered")))
 
     def open(self) -> None:
+        """Report that a SEND_EMAIL was opened."""
         __tracebackhide__ = True
         _report(hit(self._message(), "opened", str(uuid4()), None, None))
 
     def click(self, url: str | None = None) -> None:
+        """Report a click on a link in a SEND_EMAIL."""
         __tracebackhide__ = True
         _report(hit(self._message(), "clicked", str(uuid4()), url, None))
 
     def reply(self, text: str) -> None:
+        """Reply to a SEND_EMAIL."""
         __tracebackhide__ = True
         message, payload = self._message(), {"from": self.to, "subject": f"Re: {self.subject}"}
         _report(Report(message, reply_event(message, text, payload=payload)))
 
     def bounce(self, reason: str = "No such mailbox.") -> None:
+        """Report a hard bounce of a SEND_EMAIL."""
         __tracebackhide__ = True
         _report(
             failure(self._message(), "bounced", str(uuid4()), reason, permanent=True, hard=True)

@@ -15,7 +15,7 @@ _MAX_LINES = 20
 
 
 class Run:
-    """A Job, read from the database again at each access."""
+    """A Job in a test. Each access reads it from the database again."""
 
     def __init__(self, job: Job | results.Job) -> None:
         self.id: UUID = job.id
@@ -23,21 +23,24 @@ class Run:
 
     @property
     def job(self) -> Job:
+        """The Job's model instance, which is not a stable interface."""
         self._job.refresh_from_db()
         return self._job
 
     @property
     def status(self) -> str:
+        """The Job's status, such as `WAITING` or `COMPLETED`."""
         return self.job.status
 
     @property
     def error(self) -> dict[str, Json]:
+        """The `code`, `message` and `nodeId` of the Job's failure."""
         job = self.job
         return {"code": job.error_code, "message": job.error_message, "nodeId": job.error_node}
 
     @property
     def steps(self) -> dict[str | tuple[str | int, ...], str]:
-        """The status of each step, by node id, or by (node id, *index) in a loop."""
+        """The status of each step, by node id, or in a loop by `(node id, *index)`."""
         steps = self._job.steps.order_by("position")
         return {(s.node_id, *s.index) if s.index else s.node_id: s.status for s in steps}
 
@@ -55,6 +58,7 @@ class Run:
         raise AssertionError(f"{_label(node_id, index)} has no child.\n{self.describe()}")
 
     def step(self, node_id: str, *index: int) -> Step:
+        """Return a step's model instance, which is not a stable interface."""
         __tracebackhide__ = True
         if step := self._job.steps.filter(node_id=node_id, index=index).first():
             return step
@@ -71,11 +75,12 @@ class Run:
         return self.job.response
 
     def output(self, node_id: str | None = None, *index: int) -> Json:
-        """Return a step's output or, given no step, the Job's own."""
+        """Return a step's output, or without `node_id` the Job's own."""
         __tracebackhide__ = True
         return self.job.output if node_id is None else self.step(node_id, *index).output
 
     def history(self, kind: str | None = None) -> list[dict[str, Json]]:
+        """List the entries of the Job's history, or only those of one kind."""
         entries = [self._job.first_entry, *self._job.history.order_by("id")]
         return [
             {"kind": e.kind, "actor": e.actor, "nodeId": e.node_id, **(e.detail or {})}
@@ -84,6 +89,7 @@ class Run:
         ]
 
     def describe(self) -> str:
+        """Say where the Job stands, and what it waits for."""
         job = self.job
         lines = [*self._describe_open(), *self._describe_ended()]
         if len(lines) > _MAX_LINES:

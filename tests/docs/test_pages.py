@@ -1,7 +1,7 @@
 import re
 
 from tests.docs.pages import PAGES, ROOT, name_of, prose
-from tools import reference
+from tools.reference.pages import files
 
 
 def links(page):
@@ -22,7 +22,7 @@ def resolves(page, link):
 
 
 def test_the_generated_files_are_current():
-    stale = [path.name for path, text in reference.files().items() if path.read_text() != text]
+    stale = [path.name for path, text in files().items() if path.read_text() != text]
     assert not stale, "Run `make docs`."
 
 

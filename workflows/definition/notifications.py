@@ -31,27 +31,27 @@ NOTIFICATION = "notification"
 
 @dataclass(frozen=True)
 class Notification:
-    """Something that happened to a Job. It holds no run data: `ezflow.get_job` has that."""
+    """Something that happened to a Job. For the Job's data, call `ezflow.get_job`."""
 
-    # The same each time that it is delivered.
     id: UUID
+    """The same each time that it is delivered, so that you can drop repeats."""
     type: NotificationType
     at: datetime
     job_id: UUID
     workflow: str
     workspace: str
     mode: str
-    # The approval, or the step at which the Job failed.
     node_id: str | None = None
-    # Of `job.failed` and `job.stalled`.
+    """The approval's node, or the node at which the Job failed."""
     error_code: str | None = None
+    """Set for `job.failed` and `job.stalled`."""
     approval_id: UUID | None = None
-    # Of `approval.decided`: "approve", "reject", an option's id, or "timeout".
     decision: str | None = None
+    """For `approval.decided`: `"approve"`, `"reject"`, an option's id, or `"timeout"`."""
 
     @classmethod
     def from_payload(cls, payload: Json) -> Self:
-        """Read the JSON that a webhook gets."""
+        """Make one from the JSON body of a notification's webhook."""
         data = payload["data"]
         return cls(
             id=UUID(payload["id"]),
@@ -97,7 +97,14 @@ def on(
     workspaces: str | Collection[str] = "default",
     modes: steps.Mode | Collection[steps.Mode] = "live",
 ) -> Callable[[Function], Function]:
-    """Register a function to be called with each `Notification` of these types, at least once."""
+    """Register a function to be called with each `Notification` of these types, at least once.
+
+    Args:
+        types: Such as `"job.failed"`. `Notification.type` lists them all.
+        workflows: The slugs of the workflows to hear about. The default is all of them.
+        workspaces: The slugs of the workspaces to hear about, or `"*"` for all.
+        modes: `"live"`, `"test"` or both.
+    """
     if not types or not all(isinstance(each, str) for each in types):
         raise TypeError('Name what the function handles, as in @ezflow.on("job.failed").')
     for each in types:

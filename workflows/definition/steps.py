@@ -24,26 +24,34 @@ _VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
 
 @dataclass(frozen=True)
 class StepContext:
-    # The same on every attempt and after a retry of the Job; different for each loop item.
+    """The first argument of every Python step."""
+
     idempotency_key: str
-    # From 1.
+    """The same on every attempt and after a retry of the Job, but different for each loop item."""
     attempt: int
+    """The number of this attempt, from 1."""
     job_id: str
     mode: str
+    """The Job's mode: `"live"` or `"test"`."""
     workspace: str
+    """The slug of the Job's workspace."""
     session: str
     node_id: str
     index: tuple[int, ...]
+    """The item's position in each loop around the step, from 0."""
     _ends: float = field(repr=False)
 
     @property
     def seconds_left(self) -> float:
-        """The time until the limit. At 0 the step is stopped."""
+        """The time until the step's `timeout`, when it is stopped."""
         return max(0.0, self._ends - time.monotonic())
 
 
 class PermanentError(Exception):
-    """Fails the step with this code. It is not tried again, whatever its `retry` says."""
+    """Raise it in a step to fail with your own error code. The step is never retried.
+
+    The code is one word of up to 64 characters, such as `card_declined`.
+    """
 
     def __init__(self, code: str, message: str) -> None:
         # The code is stored as plain text, so it mustn't be a sentence that holds run data.
@@ -54,7 +62,10 @@ class PermanentError(Exception):
 
 
 class RetryableError(Exception):
-    """Says that the step surely did not act, so it is tried again even with no `retry`."""
+    """Raise it in a step that certainly did not act. The step is retried even without `retry`.
+
+    `after` is the least number of seconds until the next attempt.
+    """
 
     def __init__(self, message: str, *, after: float = 0) -> None:
         super().__init__(message)
@@ -118,7 +129,17 @@ def step(
     workspaces: str | Collection[str] = "default",
     modes: Mode | Collection[Mode] = "live",
 ) -> Callable[..., Any]:
-    """Register a function for PYTHON nodes to call, as `function(ctx, **args)`."""
+    """Register a function for PYTHON nodes to call, as `function(ctx, **args)`.
+
+    Write `@ezflow.step` or `@ezflow.step(…)`. The function is left as it is, and may be `async`.
+
+    Args:
+        name: What definitions call the step. The default is the function's name. A name can be
+            registered only once.
+        workspaces: The slugs of the workspaces that may call it, or `"*"` for all.
+        modes: The modes whose Jobs may call it. Add `"test"` only if the step is harmless or looks
+            at `ctx.mode`.
+    """
     if not as_set(modes) or not as_set(modes) <= {"live", "test"}:
         raise ValueError(f'A step\'s modes are "live", "test" or both, not {modes!r}.')
 

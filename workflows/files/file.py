@@ -31,10 +31,11 @@ class File:
 
     name: str
     size: int
+    """In bytes."""
     sha256: str
     content_type: str
-    # What workflows know it by, if it was read from EzFlow.
     value: FileValue | None = None
+    """The object that stands for it in a Job's data. None unless it was read from EzFlow."""
 
     def __init__(
         self,
@@ -60,11 +61,11 @@ class File:
         return file
 
     def chunks(self) -> Iterator[bytes]:
-        """Yield the content piece by piece, which keeps memory flat."""
+        """Yield the content piece by piece, without holding all of it in memory."""
         return self._chunks()
 
     def read(self) -> bytes:
-        """Return the whole content, however often it is called."""
+        """Return the whole content. It may be called more than once."""
         content = io.BytesIO()
         content.writelines(self.chunks())
         return content.getvalue()

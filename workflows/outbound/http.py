@@ -50,11 +50,21 @@ _Headers: TypeAlias = Annotated[dict[str, Secret], AfterValidator(checked_header
 
 @register_connection("http")
 class HttpConnection(ConnectionKind):
-    """Calls a base URL. Put a credential under a secret header if its name doesn't show it."""
+    """Calls an HTTP API. Use a secret header for a credential whose name doesn't look like one."""
 
-    base_url: BaseUrl
-    headers: _Headers = Field(default_factory=dict, max_length=100)
-    secret_headers: _Headers = Field(default_factory=dict, max_length=100)
+    base_url: BaseUrl = Field(
+        description="A node's url is added to this, and may not lead outside it."
+    )
+    headers: _Headers = Field(
+        default_factory=dict,
+        max_length=100,
+        description="Sent with every call. They replace a node's headers of the same name.",
+    )
+    secret_headers: _Headers = Field(
+        default_factory=dict,
+        max_length=100,
+        description="More headers, whose values are hidden wherever an answer repeats them.",
+    )
 
     @model_validator(mode="after")
     def _gives_each_header_once(self) -> Self:

@@ -56,7 +56,11 @@ def _save(
 
 
 class Command(base.Command):
-    help = "Save definitions: all of them, or none if one has a fault."
+    help = "Save workflow definitions. If one has an error, none is saved."
+    details = (
+        "An unchanged definition keeps its version, and clean-up workflows are saved first. "
+        "`--test` is refused, since live and test mode share their workflows."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("paths", nargs="+", metavar="FILE", help="YAML or JSON; - for stdin")

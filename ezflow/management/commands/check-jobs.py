@@ -27,7 +27,7 @@ def _pauses() -> list[str]:
 
 
 class Command(base.Command):
-    help = "Name the missing steps, node kinds and connections that Jobs still need."
+    help = "List the steps, node kinds and connections that Jobs need and that are missing."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_json_option(parser)

@@ -104,7 +104,14 @@ def _credentials(data: DataDir) -> list[tuple[str, str]]:
 
 
 class Command(serve.Command):
-    help = "Serve, with a login, the examples and a refund that waits for approval."
+    help = "Run `serve` with a login, the examples and a refund that waits for approval."
+    details = (
+        "The first run makes the superuser ops@example.com an owner of the workspace `default`, "
+        "trusts the domain example.com, and saves the examples and their connection `mail`. The "
+        "examples' other approvers get logins with the same password. Every run prints the "
+        "password and an API key, unless you have changed them. It works only without "
+        "DATABASE_URL, and never replaces a workflow of yours."
+    )
 
     def handle(self, *args: Any, **options: Any) -> None:
         if base.data_dir() is None:

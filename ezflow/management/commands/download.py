@@ -9,11 +9,11 @@ from workflows.workspaces.tenants import get_workspace
 
 
 class Command(base.Command):
-    help = "Save a stored file to disk. It never overwrites one."
+    help = "Save a stored file to disk, without overwriting any."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("id", metavar="FILE", help="the `file` of its value: ezfile_…")
-        parser.add_argument("--output", metavar="PATH", help="default: its name, in this folder")
+        parser.add_argument("id", metavar="FILE", help="the file's id, which starts with ezfile_")
+        parser.add_argument("--output", metavar="PATH", help="default: the file's name")
         base.add_scope_options(parser)
 
     def handle(self, id: str, workspace: str, mode: str, **options: Any) -> None:

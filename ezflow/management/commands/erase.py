@@ -39,8 +39,12 @@ class Command(base.Command):
     help = "Erase an address from finished Jobs, decision records, events and stored values."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("address", metavar="ADDRESS", help="an email address, or +PHONE")
-        parser.add_argument("--yes", action="store_true", help="without it, they are only listed")
+        parser.add_argument(
+            "address", metavar="ADDRESS", help="an email address, or a phone number with +"
+        )
+        parser.add_argument(
+            "--yes", action="store_true", help="erase; without this, only list what would be erased"
+        )
         base.add_scope_options(parser)
 
     def handle(self, address: str, workspace: str, mode: str, yes: bool, **options: Any) -> None:

@@ -99,14 +99,16 @@ class Command(base.Command):
     help = "List the newest Jobs, or show one with its steps and waits."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("job_id", nargs="?", metavar="ID")
+        parser.add_argument("job_id", nargs="?", metavar="ID", help="show this Job")
         parser.add_argument("--status", type=str.upper, choices=models.Job.Status.values)
         parser.add_argument("--workflow", metavar="SLUG")
         parser.add_argument("--session", metavar="KEY")
-        parser.add_argument("--parent", metavar="ID", help="list that Job's children")
+        parser.add_argument("--parent", metavar="ID", help="list only this Job's children")
         parser.add_argument("--subject", metavar="TEXT")
         parser.add_argument("--requester", metavar="EMAIL")
-        parser.add_argument("--limit", type=int, default=50, metavar="N", help="default: 50")
+        parser.add_argument(
+            "--limit", type=int, default=50, metavar="N", help="the most Jobs to list (default: 50)"
+        )
         base.add_scope_options(parser)
 
     def handle(self, job_id: str | None, workspace: str, mode: str, **options: Any) -> None:

@@ -11,7 +11,7 @@ def _counts(deleted: Counter[str]) -> str:
 
 
 class Command(base.Command):
-    help = "Delete Jobs and events that are past their retention, as the workers do every hour."
+    help = "Delete Jobs and events that are past their retention. Workers do this every hour."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_json_option(parser)

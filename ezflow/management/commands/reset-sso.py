@@ -9,10 +9,12 @@ from workflows.workspaces.members import is_host_project
 
 
 class Command(base.Command):
-    help = "Untie an account from its single sign-on, so that its next login ties it anew."
+    help = "Unlink an account from its single sign-on identity. Its next login links it again."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("address", metavar="ADDRESS", help="or the account's login name")
+        parser.add_argument(
+            "address", metavar="ADDRESS", help="the account's email address or login name"
+        )
         base.add_json_option(parser)
 
     def handle(self, address: str, **options: Any) -> None:

@@ -10,11 +10,11 @@ from workflows.workspaces.tenants import get_workspace
 
 
 class Command(base.Command):
-    help = "Say that a failed call did act, so that its Job goes on without repeating it."
+    help = "Record that a failed call did take effect, so that its Job goes on without it."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "--output", metavar="JSON", help="what the call gave; or @FILE, or @- for stdin"
+            "--output", metavar="JSON", help="the step's output, or @FILE, or @- for stdin"
         )
         add_step_arguments(parser, "the step; needed if several have failed")
 

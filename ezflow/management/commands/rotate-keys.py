@@ -28,7 +28,9 @@ class Command(base.Command):
     help = "Re-encrypt all stored data under the first of EZFLOW_ENCRYPTION_KEYS."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--check", action="store_true", help="only count what each key holds")
+        parser.add_argument(
+            "--check", action="store_true", help="only count the data that each key encrypts"
+        )
         base.add_json_option(parser)
 
     def handle(self, check: bool, **options: Any) -> None:

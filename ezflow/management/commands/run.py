@@ -16,12 +16,20 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("slug", metavar="SLUG", help="the workflow")
         for option in ("--input", "--context"):
-            parser.add_argument(option, metavar="JSON", help="or @FILE, or @- for stdin")
+            parser.add_argument(option, metavar="JSON", help="JSON text, or @FILE, or @- for stdin")
         parser.add_argument("--subject", metavar="TEXT", help="what the Job is about")
         parser.add_argument("--requester", metavar="EMAIL", help="who asks, and so can't decide")
-        parser.add_argument("--session", metavar="KEY", help="default: the Job's tracking id")
-        parser.add_argument("--idempotency-key", metavar="KEY", help="a repeat gets the same Job")
-        parser.add_argument("--priority", choices=Job.Priority.labels, help="default: normal")
+        parser.add_argument(
+            "--session", metavar="KEY", help="a name by which to signal or cancel the Job"
+        )
+        parser.add_argument(
+            "--idempotency-key", metavar="KEY", help="a repeat with this key gets the first Job"
+        )
+        parser.add_argument(
+            "--priority",
+            choices=Job.Priority.labels,
+            help="which Jobs go first in a backlog (default: normal)",
+        )
         base.add_scope_options(parser)
 
     def handle(self, slug: str, workspace: str, mode: str, **options: Any) -> None:

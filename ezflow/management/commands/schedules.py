@@ -25,7 +25,7 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--workflow", metavar="SLUG")
         parser.add_argument(
-            "--workspace", default="default", metavar="SLUG", help="default: default"
+            "--workspace", default="default", metavar="SLUG", help=base.WORKSPACE_HELP
         )
         base.add_json_option(parser)
 

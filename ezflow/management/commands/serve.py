@@ -31,6 +31,10 @@ def _choose_base_url(data: DataDir, host: str, port: int) -> None:
 
 class Command(base.Command):
     help = "Migrate, then run web, workers and beat in one process."
+    details = (
+        "SIGTERM waits for running requests and calls. Ctrl-C or a second signal gives them 3 "
+        "seconds, and unfinished work continues after the next start."
+    )
     requires_system_checks = "__all__"
 
     def add_arguments(self, parser: ArgumentParser) -> None:

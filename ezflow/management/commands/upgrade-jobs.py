@@ -60,19 +60,29 @@ class Command(base.Command):
 
         parser.add_argument("slug", metavar="WORKFLOW")
         parser.add_argument(
-            "--from", dest="source", type=int, metavar="N", help="default: all earlier versions"
+            "--from",
+            dest="source",
+            type=int,
+            metavar="N",
+            help="the version to move Jobs from (default: all earlier ones)",
         )
         parser.add_argument(
-            "--to", dest="target", type=int, metavar="N", help="default: the latest"
+            "--to",
+            dest="target",
+            type=int,
+            metavar="N",
+            help="the version to move them to (default: the latest)",
         )
-        add_list("--job", "ID", "only this Job", type=UUID)
+        add_list("--job", "ID", "move only this Job", type=UUID)
         add_list("--rename", "OLD=NEW", "a node whose id has changed", type=_rename)
-        add_list("--skip", "NODE", "a node that Jobs which are past it need not run")
-        add_list("--reopen", "NODE", "withdraw the waits that are open there, and ask again")
+        add_list("--skip", "NODE", "a node to skip in the Jobs that are already past it")
+        add_list("--reopen", "NODE", "withdraw the open waits at this node, and ask again")
         parser.add_argument(
             "--retry", action="store_true", help="retry the Jobs whose failed node has changed"
         )
-        parser.add_argument("--yes", action="store_true", help="do it; without this, a dry run")
+        parser.add_argument(
+            "--yes", action="store_true", help="move the Jobs; without this, it is a dry run"
+        )
         base.add_scope_options(parser)
 
     def handle(self, slug: str, workspace: str, mode: str, **options: Any) -> None:

@@ -13,7 +13,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("path", metavar="PATH")
-        parser.add_argument("--name", help="default: the file's own")
+        parser.add_argument("--name", help="the name to store it under (default: its own)")
         base.add_scope_options(parser)
 
     def handle(self, path: str, workspace: str, mode: str, **options: Any) -> None:

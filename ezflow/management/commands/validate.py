@@ -8,7 +8,11 @@ from ezflow.management.definitions import check_file, check_together
 
 
 class Command(base.Command):
-    help = "Check definitions, with no database."
+    help = "Check workflow definitions without saving them."
+    details = (
+        "It prints the file, line, node, field and cause of each error. It needs no database or "
+        "settings, and knows the steps and node kinds in EZFLOW_STEP_MODULES."
+    )
     requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -185,44 +185,65 @@ class Command(base.Command):
             base.add_json_option(subparser)
             return subparser
 
-        creating = action("create", create, "create one, and print its two keys once", "slug")
+        creating = action(
+            "create",
+            create,
+            "create a workspace, and print its live and test API keys once",
+            "slug",
+        )
         creating.add_argument(
-            "--member", action="append", default=[], metavar="EMAIL", help="may be repeated"
+            "--member", action="append", default=[], metavar="EMAIL", help="a member to add"
         )
         creating.add_argument(
             "--budget",
             type=int,
             default=DEFAULT_BUDGET,
             metavar="N",
-            help="starts, link uses and events a minute (default: %(default)s)",
+            help="the rate limit: starts, link uses and events per minute (default: %(default)s)",
         )
-        action("list", list_all, "show each with its members, keys and verified domains")
+        action(
+            "list", list_all, "list the workspaces with their members, keys and verified domains"
+        )
         adding = action("add-member", add_member, "add a member, or change a role", "slug", "email")
         adding.add_argument("--user", metavar="LOGIN", help="the account that they sign in with")
         for subparser in (creating, adding):
             subparser.add_argument("--role", choices=Role.values, help="default: approver")
-        action("remove-member", remove_member, "remove a member", "slug", "email")
+        action(
+            "remove-member",
+            remove_member,
+            "remove a member, but keep their account",
+            "slug",
+            "email",
+        )
         invitations.add_actions(action)
         people.add_actions(action)
         subscriptions.add_actions(action)
-        keying = action("new-key", new_key, "print one more API key, once", "slug")
+        keying = action("new-key", new_key, "create an API key, and print it once", "slug")
         base.add_mode_option(keying)
         keying.add_argument(
             "--scope",
             action="extend",
             nargs="+",
             choices=Scope.values,
-            help="what it may do; may be repeated (default: admin, which is all but decide)",
+            help="what the key may do (default: admin, which is everything but decide)",
         )
         keying.add_argument("--name", default="", help="the program that will use it")
-        action("keys", list_keys, "show its keys, with their scopes and last use", "slug")
-        action("revoke-key", revoke_key, "end a key, given it or its prefix", "slug", "key")
-        action("trust-domain", trust_domain, "verify a domain without DNS", "slug", "domain")
+        action("keys", list_keys, "list the API keys, with their scopes and last use", "slug")
+        action(
+            "revoke-key",
+            revoke_key,
+            "revoke an API key, given the key or its prefix",
+            "slug",
+            "key",
+        )
+        action(
+            "trust-domain", trust_domain, "verify a domain without a DNS record", "slug", "domain"
+        )
         looking = action("look", change_look, "show or change what recipients see", "slug")
-        looking.add_argument("--name", help="what they call the workspace")
+        looking.add_argument("--name", help="the workspace's name in mails and on pages")
         looking.add_argument("--logo", metavar="FILE", help='a PNG, JPEG or GIF; "" removes it')
-        looking.add_argument("--color", help='such as "#0a7c59"')
-        looking.add_argument("--language", help="such as de")
+        looking.add_argument("--color", help='the accent color, such as "#0a7c59"')
+        looking.add_argument("--language", help="a language code, such as de")
 
     def handle(self, action: Callable[..., Report], atomic: bool = True, **options: Any) -> None:
         base.require_schema()

@@ -23,7 +23,8 @@ from workflows.workspaces.connection_kinds import ConnectionKind, Incoming, Secr
 MAX_INBOUND_BYTES = 50 * 2**20
 WEBHOOK_USER = "ezflow"
 PASSWORD_HINT = (
-    f"Make one up. Give the provider the webhook URL as https://{WEBHOOK_USER}:PASSWORD@…"
+    "Make one up, of 16 to 200 letters, digits, dots, hyphens and underscores. "
+    f"Give the provider the webhook URL as https://{WEBHOOK_USER}:PASSWORD@…"
 )
 
 # With a "+" and a reference, it fills the 64 characters that an address has before its "@".
@@ -71,8 +72,13 @@ WebhookPassword: TypeAlias = Annotated[Secret, AfterValidator(_password)]
 
 
 class EmailConnection(ConnectionKind):
-    sender: Sender = Field(alias="from")
-    reply_to: ReplyAddress | None = None
+    sender: Sender = Field(alias="from", description="The sender, such as Shop <shop@example.com>.")
+    reply_to: ReplyAddress | None = Field(
+        None,
+        description="The address that receives replies, such as reply@in.example.com. Each "
+        "mail adds a reference to it, so the part before the @ may have at most 23 "
+        "characters.",
+    )
 
     # The provider adds the pixel and rewrites the links, unless it is asked not to.
     tracks: ClassVar[bool] = False

@@ -12,8 +12,12 @@ from workflows.workspaces.connection_kinds import register_connection
 
 @register_connection("mailbox")
 class MailboxConnection(EmailConnection):
-    sender: Sender = Field("EzFlow <ezflow@example.com>", alias="from")
-    reply_to: ReplyAddress = "reply@example.com"
+    """Keeps mail on EzFlow's mailbox page and sends none. It is for trying things out."""
+
+    sender: Sender = Field(
+        "EzFlow <ezflow@example.com>", alias="from", description="The sender that the mail shows."
+    )
+    reply_to: ReplyAddress = Field("reply@example.com", description="The address for replies.")
 
     passes_scanners = False
 

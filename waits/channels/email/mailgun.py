@@ -11,6 +11,7 @@ from anymail.inbound import AnymailInboundMessage
 from anymail.signals import AnymailTrackingEvent
 from django.http import HttpRequest
 from django.utils.crypto import constant_time_compare
+from pydantic import Field
 
 from waits.channels.email.anymail_internals import (
     mailgun_backend,
@@ -39,10 +40,19 @@ _FORM_FIELDS: Readers = {
 
 @register_connection("mailgun")
 class MailgunConnection(ProviderConnection):
-    api_key: Secret
-    webhook_signing_key: Secret
-    sender_domain: Host | None = None
-    api_url: BaseUrl = "https://api.mailgun.net/v3"
+    """Sends mail through Mailgun's API, and receives its tracking events and replies."""
+
+    api_key: Secret = Field(description="A Mailgun API key that may send from the domain.")
+    webhook_signing_key: Secret = Field(
+        description="The key with which Mailgun signs its webhooks."
+    )
+    sender_domain: Host | None = Field(
+        None, description="The sending domain in Mailgun. If blank, it is the sender's domain."
+    )
+    api_url: BaseUrl = Field(
+        "https://api.mailgun.net/v3",
+        description="For the EU region, use https://api.eu.mailgun.net/v3.",
+    )
 
     max_mail_bytes = 25_000_000
 

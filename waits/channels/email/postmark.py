@@ -7,6 +7,7 @@ from typing import Any
 from anymail.inbound import AnymailInboundMessage
 from anymail.signals import AnymailTrackingEvent
 from django.http import HttpRequest
+from pydantic import Field
 
 from waits.channels.email.anymail_internals import postmark_backend, postmark_events
 from waits.channels.email.inbound.envelopes import read_json, read_text
@@ -25,9 +26,15 @@ _LARGE_FIELDS = {
 
 @register_connection("postmark")
 class PostmarkConnection(ProviderConnection):
-    server_token: Secret
-    message_stream: Key | None = None
-    api_url: BaseUrl = "https://api.postmarkapp.com"
+    """Sends mail through Postmark's API, and receives its tracking events and replies."""
+
+    server_token: Secret = Field(description="The API token of the Postmark server.")
+    message_stream: Key | None = Field(
+        None, description="The id of the message stream. If blank, Postmark uses its default."
+    )
+    api_url: BaseUrl = Field(
+        "https://api.postmarkapp.com", description="The address of Postmark's API."
+    )
 
     extra_headers = {"X-PM-KeepID": "true"}
 

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlencode
 from anymail.inbound import AnymailInboundMessage
 from anymail.signals import AnymailTrackingEvent, EventType
 from django.http import HttpRequest
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 from requests import Response
 
 from waits.channels.email.anymail_internals import ses_backend, ses_events
@@ -36,12 +36,22 @@ Region = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[a-z
 
 @register_connection("ses")
 class SesConnection(ProviderConnection):
-    region: Region
-    access_key_id: Secret
-    secret_access_key: Secret
-    configuration_set: Key | None = None
-    api_url: BaseUrl | None = None
-    sns_url: BaseUrl | None = None
+    """Sends mail through Amazon SES, and receives its events and replies through SNS."""
+
+    region: Region = Field(description="The AWS region, such as eu-west-1.")
+    access_key_id: Secret = Field(
+        description="The id of an AWS access key that may send mail and confirm SNS subscriptions."
+    )
+    secret_access_key: Secret = Field(description="The secret of that access key.")
+    configuration_set: Key | None = Field(
+        None, description="The configuration set that publishes events to SNS."
+    )
+    api_url: BaseUrl | None = Field(
+        None, description="The address of SES, if it is not the region's usual one."
+    )
+    sns_url: BaseUrl | None = Field(
+        None, description="The address of SNS, if it is not the region's usual one."
+    )
 
     no_tracking_attribute = "ses:no-track"
     max_mail_bytes = 40_000_000

@@ -31,11 +31,23 @@ def _blank_as_none(value: Any) -> Any:
 
 @register_connection("smtp")
 class SmtpConnection(ReportingConnection):
-    host: Host
-    port: Annotated[Integer, Field(ge=1, le=65535)] | None = None
-    security: Security = "starttls"
-    username: Text | None = None
-    password: Annotated[Secret | None, BeforeValidator(_blank_as_none)] = None
+    """Sends mail through any SMTP server."""
+
+    host: Host = Field(description="The server's name or IP address.")
+    port: Annotated[Integer, Field(ge=1, le=65535)] | None = Field(
+        None, description="If blank, it is 587 for starttls, 465 for tls and 25 for none."
+    )
+    security: Security = Field(
+        "starttls",
+        description="How the connection is encrypted. With none, STARTTLS is still used where "
+        "the server offers it.",
+    )
+    username: Text | None = Field(None, description="The login, if the server needs one.")
+    password: Annotated[Secret | None, BeforeValidator(_blank_as_none)] = Field(
+        None,
+        description="The login's password. It is sent only over TLS with a trusted "
+        "certificate, unless the server is on the same machine.",
+    )
 
     @model_validator(mode="after")
     def _has_a_whole_login_or_none(self) -> Self:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from django.http import HttpResponse, HttpResponseBase, JsonResponse
 from django.utils.crypto import constant_time_compare
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from waits.channels.whatsapp.events import reply_events, status_events
 from waits.channels.whatsapp.throttling import resend_throttled
@@ -31,11 +31,22 @@ def _phone_number_id(text: str) -> str:
 
 @register_connection(WHATSAPP)
 class WhatsAppConnection(ConnectionKind):
-    phone_number_id: Annotated[Text, AfterValidator(_phone_number_id)]
-    access_token: Secret
-    app_secret: Secret
-    verify_token: Secret
-    api_url: BaseUrl = "https://graph.facebook.com/v26.0"
+    """Sends WhatsApp messages through Meta's Cloud API, and receives statuses and replies."""
+
+    phone_number_id: Annotated[Text, AfterValidator(_phone_number_id)] = Field(
+        description="Meta's id of the sending phone number, not the number itself."
+    )
+    access_token: Secret = Field(
+        description="An access token that may send messages from that number."
+    )
+    app_secret: Secret = Field(description="The Meta app's secret, which signs its webhooks.")
+    verify_token: Secret = Field(
+        description="Make one up, and give it to Meta with the webhook URL."
+    )
+    api_url: BaseUrl = Field(
+        "https://graph.facebook.com/v26.0",
+        description="The address and version of Meta's Graph API.",
+    )
 
     webhook_methods = ("GET", "POST")
 

@@ -1,53 +1,38 @@
-"""Writes the node reference and the JSON Schema from the node classes: `make docs`."""
+"""nodes.md, from the node classes."""
 
-import json
 from collections.abc import Iterator
-from pathlib import Path
 
-import approvals.nodes  # noqa: F401 (importing registers the kinds)
-import waits.nodes  # noqa: F401
-import workflows.nodes  # noqa: F401
-from workflows.definition.json_schema import Generator, json_schema
+from tools.reference.markdown import Parts, code_list, default_value, one_line, table
+from workflows.definition.json_schema import Generator
 from workflows.definition.node import Node
 from workflows.definition.outcomes import TIMEOUT, UNLABELLED
 from workflows.definition.registry import node_kinds
 from workflows.definition.values import Json
 
-DOCS = Path(__file__).parent.parent / "docs"
-
+# The page that explains each kind.
 GUIDES = {
-    "DECISION": "timers.md#decision",
+    "DECISION": "timers.md",
     "DELAY": "timers.md",
-    "FAIL": "concepts.md#failure",
-    "FIRST_OF": "loops.md#first_of",
+    "FAIL": "concepts.md",
+    "FIRST_OF": "loops.md",
     "RUN_WORKFLOW": "children.md",
-    "FOR_EACH": "loops.md#for_each",
+    "FOR_EACH": "loops.md",
     "HTTP": "http.md",
-    "IF": "templates.md#conditions",
-    "PYTHON": "python.md#steps",
+    "IF": "templates.md",
+    "PYTHON": "python.md",
     "RESPOND": "responses.md",
     "SEND_EMAIL": "email.md",
-    "SEND_SLACK": "slack.md#messages",
+    "SEND_SLACK": "slack.md",
     "SEND_WHATSAPP": "whatsapp.md",
-    "SET": "templates.md#values",
-    "SLACK_APPROVAL": "slack.md#approvals",
+    "SET": "templates.md",
+    "SLACK_APPROVAL": "slack.md",
     "STORAGE": "storage.md",
-    "SWITCH": "definitions.md#labels",
+    "SWITCH": "definitions.md",
     "WAIT_FOR_APPROVAL": "approvals.md",
     "WAIT_FOR_CALLBACK": "links.md",
     "WAIT_FOR_EVENT": "events.md",
-    "WAKEUP_TIMER": "timers.md#wakeup_timer",
+    "WAKEUP_TIMER": "timers.md",
 }
-
-INTRODUCTION = """\
-<!-- `make docs` writes this page from the node classes. Edit those. -->
-
-# Node reference
-
-A field marked † takes a [template](templates.md). Any node but `FAIL` and `FIRST_OF` may also have
-[`error` edges](concepts.md#failure). [Definitions](definitions.md) describes the file, and how to
-get these descriptions in your editor.
-"""
 
 _NAMES = {"string": "text", "object": "mapping", "array": "list", None: "any value"}
 _BOUNDS = (("minimum", "maximum", ""), ("minLength", "maxLength", " characters"))
@@ -57,62 +42,51 @@ _WITHOUT_TEMPLATES = ("InputField", "InputValue", "ListItem")
 _TEMPLATE = r"\{[{%]"
 
 
-def files() -> dict[Path, str]:
-    schema = json_schema()
-    return {
-        DOCS / "reference/nodes.md": "\n".join(_page(schema["$defs"])),
-        DOCS / "workflow.schema.json": json.dumps(schema, indent=1, ensure_ascii=False) + "\n",
-    }
+def parts(models: Json) -> Parts:
+    return {"nodes": _blocks(models)}
 
 
-def _page(models: Json) -> Iterator[str]:
+def _blocks(models: Json) -> Iterator[str]:
     kinds = dict(sorted(node_kinds().items()))
-    yield INTRODUCTION
-    yield "| Type | Does |\n|---|---|"
-    for name, kind in kinds.items():
-        yield f"| [`{name}`](#{name.lower()}) | {_summary(models[kind.__name__])} |"
-    yield "\n## Workflow\n"
-    yield from _table(models["Header"])
-    yield "## Every node\n"
-    yield from _table(Node.model_json_schema(schema_generator=Generator))
+    index = [
+        (f"[`{name}`](#{name.lower()})", _summary(models[kind.__name__]))
+        for name, kind in kinds.items()
+    ]
+    yield table(("Type", "Does"), index)
+    yield "## Workflow"
+    yield _table(models["Header"])
+    yield "## Every node"
+    yield _table(Node.model_json_schema(schema_generator=Generator))
     for name, kind in kinds.items():
         model = models[kind.__name__]
-        yield f"## {name}\n\n{_summary(model)} [More]({GUIDES[name]}).\n"
-        yield from _table(model, without=frozenset(Node.model_fields))
-        yield f"- **Output:** {_outputs(kind)}\n- **Edges:** {_labels(kind)}\n"
-    yield "## Parts\n"
+        yield f"## {name}"
+        yield f"{_summary(model)} [More]({GUIDES[name]})."
+        yield _table(model, without=frozenset(Node.model_fields))
+        yield f"- **Output:** {_outputs(kind)}\n- **Edges:** {_labels(kind)}"
+    yield "## Parts"
     shown = {"AnyNode", "Header", *(kind.__name__ for kind in kinds.values())}
     for name in sorted(models.keys() - shown):
-        yield f"### {name}\n"
-        if summary := _summary(models[name]):
-            yield f"{summary}\n"
-        yield from _table(models[name])
+        yield f"### {name}"
+        yield _summary(models[name])
+        yield _table(models[name])
 
 
 def _summary(schema: Json) -> str:
-    return " ".join(schema.get("description", "").split())
+    return one_line(schema.get("description", ""))
 
 
-def _table(model: Json, without: frozenset[str] = frozenset()) -> Iterator[str]:
+def _table(model: Json, without: frozenset[str] = frozenset()) -> str:
     required = model.get("required", ())
     fields = {name: field for name, field in model["properties"].items() if name not in without}
-    if not fields:
-        return
-    yield "| Field | Type | Default | Meaning |\n|---|---|---|---|"
+    rows = []
     for name in sorted(fields, key=lambda name: name not in required):
         field = fields[name]
         if "description" not in field:
             raise SystemExit(f"Give the field {name} of {model['title']} a docstring.")
-        default = "required" if name in required else _default(field.get("default"))
+        default = "required" if name in required else default_value(field.get("default"))
         mark = " †" if _takes_template(field) and model["title"] not in _WITHOUT_TEMPLATES else ""
-        yield f"| `{name}`{mark} | {_type(field)} | {default} | {_summary(field)} |"
-    yield ""
-
-
-def _default(value: Json) -> str:
-    if value in (None, "", []):
-        return ""
-    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+        rows.append((f"`{name}`{mark}", _type(field), default, _summary(field)))
+    return table(("Field", "Type", "Default", "Meaning"), rows)
 
 
 def _takes_template(field: Json) -> bool:
@@ -130,7 +104,7 @@ def _type(field: Json) -> str:
     if name := field.get("$ref", "").rpartition("/")[2]:
         return "node" if name == "AnyNode" else f"[{name}](#{name.lower()})"
     if "enum" in field:
-        return ", ".join(f"`{value}`" for value in field["enum"])
+        return code_list(field["enum"])
     kind = field.get("type")
     name = "text" if isinstance(kind, list) else field.get("title") or _NAMES.get(kind, kind)
     if kind == "array":
@@ -146,7 +120,7 @@ def _type(field: Json) -> str:
 def _outputs(kind: type[Node]) -> str:
     if kind.outputs is None:
         return "as above"
-    return ", ".join(f"`{name}`" for name in kind.outputs) or "none"
+    return code_list(kind.outputs) or "none"
 
 
 def _labels(kind: type[Node]) -> str:
@@ -154,8 +128,3 @@ def _labels(kind: type[Node]) -> str:
     labels = {label for route in node.routes(offered) + node.routes(()) for label in route.labels}
     words = {UNLABELLED: "unlabelled", _OWN_LABEL: _OWN_LABEL}
     return ", ".join(sorted(words.get(label, f"`{label}`") for label in labels)) or "none"
-
-
-if __name__ == "__main__":
-    for path, text in files().items():
-        path.write_text(text)

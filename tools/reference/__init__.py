@@ -1,0 +1,1 @@
+"""Writes the generated reference pages and the JSON Schema from the code: `make docs`."""
