@@ -64,9 +64,8 @@ MUTANTS = {
         [
             Cut(
                 "waits/children/starting.py",
-                "        child, _ = start_job(\n",
-                "        start_job(job.workspace, job.mode, slug, input=input, parent=job)\n"
-                "        child, _ = start_job(\n",
+                "child = self._starts.add(",
+                "for _ in range(2): child = self._starts.add(",
             )
         ],
         ["child_not_once"],
@@ -172,6 +171,6 @@ MUTANTS = {
             )
         ],
         ["failed_by_throttling"],
-        {"order": 50},
+        {"order": 15},
     ),
 }

@@ -35,20 +35,20 @@ TRIALS = [
     Trial(["re-read-only"], patience=150),
     Trial(["sweep"], (Fault(3, "redis", "kill -9", 10),), patience=15),
     Trial(
-        ["storage", "schedule", "trigger", "second-child", "notification-retry"],
+        ["storage", "schedule", "trigger", "second-child", "notification-retry", "throttling"],
         (
             # So that Jobs pile up, and share a batch.
             Fault(0, "worker", "freeze", 6),
             Fault(0, "worker.2", "freeze", 6),
-            Fault(0, "partner", 503, 10),
+            Fault(0, "partner", 429, 18),
         ),
     ),
     Trial(
         ["child-output", "upgrade", "leaver", "notification-id"], (Fault(4, "partner", "drop", 2),)
     ),
     Trial(
-        ["child-cancel", "crash", "attempt", "throttling"],
-        (Fault(0, "partner", "throttle", 4), Fault(0, "steps", "crash", 15)),
+        ["child-cancel", "crash", "attempt"],
+        (Fault(0, "steps", "crash", 15),),
     ),
 ]
 
