@@ -33,6 +33,15 @@ def blocks(page):
     ]
 
 
+def section(page, heading):
+    """The blocks between this second-level heading and the next."""
+    lines = page.read_text().splitlines()
+    start = lines.index(f"## {heading}")
+    ends = (number for number, line in enumerate(lines) if number > start and line[:3] == "## ")
+    end = next(ends, len(lines))
+    return [block for block in blocks(page) if start < block.line <= end]
+
+
 def prose(page):
     return _BLOCK.sub("", page.read_text())
 

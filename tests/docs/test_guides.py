@@ -1,6 +1,7 @@
 """The files that a guide shows are saved under the names in their first lines, and run."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -29,4 +30,4 @@ def test_a_guide_works_as_printed(page, definition, modules, tmp_path):
         return done.stdout
 
     assert run("ezflow", "validate", definition) == f"{definition}: ok\n"
-    assert "3 passed" in run("pytest")
+    assert re.search(r"= \d passed in", run("pytest"))
