@@ -1,12 +1,12 @@
 """The steps that the examples call. They stand in for other systems, and touch none."""
 
-from typing import Any
+from typing import Any, Final
 
 import ezflow
 from ezflow import StepContext
 
 # They are harmless, so a test Job may call them too.
-_MODES = ("live", "test")
+_MODES: Final = ("live", "test")
 # The demo has a login for each.
 _REVIEWERS = ("ops", "finance", "lead", "sales", "cfo")
 

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,9 @@ from workflows.engine.turns import take_turns
 from workflows.queue.sweep import sweep
 from workflows.workspaces.members import add_member
 
-REFUND = (Path(__file__).parents[2] / "examples/refund.yaml").read_text()
+_EXAMPLE = (Path(__file__).parents[2] / "examples/refund.yaml").read_text()
+# Without its `inputs`, so that a test can start it with anything.
+REFUND = re.sub(r"inputs:\n(  - .*\n)+", "", _EXAMPLE)
 LARGE = {"amount": 700, "customer": "ACME"}
 OPS, ANN, BOB = "ops@example.com", "ann@example.com", "bob@example.com"
 
