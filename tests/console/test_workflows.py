@@ -125,7 +125,7 @@ def test_disabling_says_how_many_jobs_it_fails_and_who_did_it(world):
     world.work()
     assert {run.error["code"] for run in runs} == {"workflow_disabled"}
     log = operator.get(url(world.workspace, "changes")).text
-    assert "<td>operator@default.example</td><td>Disabled workflow refund, which had 3" in log
+    assert ">operator@default.example</td><td>Disabled workflow refund, which had 3" in log
 
 
 def test_markup_in_a_definition_stays_text(world, owner):

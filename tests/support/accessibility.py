@@ -19,6 +19,9 @@ _FIND_SQUEEZED = r"""() => {
   for (const table of document.querySelectorAll(".scrolls")) {
     if (table.scrollWidth > table.clientWidth) found.push("A table scrolls sideways");
   }
+  for (const box of document.querySelectorAll("[type=checkbox], [type=radio]")) {
+    if (box.checkVisibility() && box.offsetWidth < 12) found.push(`Too narrow: ${box.outerHTML}`);
+  }
   const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
   while (texts.nextNode()) {
     const text = texts.currentNode;
