@@ -13,7 +13,7 @@ class ApprovalsConfig(AppConfig):
         for module in (
             "nodes",
             "reminders",
-            "delegation_queue",
+            "delegation.queue",
             "mail_approval",
             "notify.digest_mail",
             "slack.connection",

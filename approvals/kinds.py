@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import cast
 
-from approvals.delegates import may_have_delegates, update_delegates
+from approvals.delegation.shares import may_have_delegates, update_delegates
 from approvals.models import Vote
 from approvals.nodes.wait_data import VotingData
 from approvals.rules import VotingRules, people_except

@@ -91,7 +91,7 @@ MUTANTS = {
     ),
     "schedule": Mutant(
         "the firing of one of the schedules that are due together",
-        [Cut("workflows/schedules.py", "insert_rows(firings)", "insert_rows(firings[1:])")],
+        [Cut("workflows/catalog/schedules.py", "insert_rows(firings)", "insert_rows(firings[1:])")],
         ["schedule_not_once"],
         {},
     ),

@@ -12,7 +12,7 @@ from approvals.forms import read_answer
 from approvals.models import Vote
 from approvals.requests import Approver, decide_as, without_revoked
 from ezflow import results
-from ezflow.queries import describe_approvals, describe_vote
+from ezflow.client.queries import describe_approvals, describe_vote
 from waits.models import CommWaitPool, Recipient
 from waits.stored_data import read_data
 from workflows.api.base import ApiView

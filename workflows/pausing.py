@@ -10,6 +10,7 @@ from typing import Any
 from django.core import mail
 from django.db import DEFAULT_DB_ALIAS, connection, transaction
 
+from workflows.catalog.schedules import skip_paused_instants
 from workflows.db import clock
 from workflows.db.locks import wait_for_row_lockers
 from workflows.definition.values import format_time
@@ -23,7 +24,6 @@ from workflows.models.pauses import (
     this_identity,
     why_all_paused,
 )
-from workflows.schedules import skip_paused_instants
 from workflows.workspaces.change_log import log_change
 from workflows.workspaces.models import Workspace
 

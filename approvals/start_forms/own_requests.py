@@ -18,10 +18,10 @@ from waits.models import CommWaitPool, EventReceipt
 from workflows.definition.inputs import InputField, InputValue
 from workflows.definition.values import Json, to_text
 from workflows.errors import UnreadableError
-from workflows.job_output import shown_output
 from workflows.models import ChildRun, Job
 from workflows.models.origins import origin_is
 from workflows.redaction import Redaction
+from workflows.redaction.job_output import shown_output
 from workflows.translation import Phrase, gettext, join
 from workflows.workspaces.models import Member, Mode
 

@@ -49,7 +49,7 @@ def ask(
     from pydantic.alias_generators import to_camel
 
     from approvals.asks.workflow import start_ask
-    from ezflow.queries import describe_jobs
+    from ezflow.client.queries import describe_jobs
     from workflows.budget_refusals import recording_refusals
     from workflows.engine.effects import as_data
 
@@ -94,7 +94,7 @@ def get_ask(
             transaction.
     """
     from approvals.asks.workflow import find_ask
-    from ezflow.queries import describe_ask
+    from ezflow.client.queries import describe_ask
     from workflows.job_watcher import wait_until_finished
     from workflows.workspaces.models import Workspace
 
@@ -126,7 +126,7 @@ def pending(
         subject: List the approvals of Jobs with this subject.
     """
     from approvals.requests import Approver
-    from ezflow.queries import list_approvals_about, list_approvals_of
+    from ezflow.client.queries import list_approvals_about, list_approvals_of
 
     owner, given = find_workspace(workspace, mode), given_filters(user=user, subject=subject)
     if "user" in given:

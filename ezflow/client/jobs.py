@@ -48,7 +48,7 @@ def start(
         idempotency_key: A repeated call with this key returns the first Job and starts nothing.
         priority: Which Jobs go first when there is a backlog.
     """
-    from ezflow.queries import describe_job, describe_jobs
+    from ezflow.client.queries import describe_job, describe_jobs
     from workflows.budget_refusals import recording_refusals
     from workflows.engine import start_job
     from workflows.engine.effects import as_data
@@ -86,7 +86,7 @@ def start_many(
     Args:
         starts: For each Job, a dict of arguments of `start`, such as `{"input": {…}}`.
     """
-    from ezflow.queries import describe_job, describe_jobs
+    from ezflow.client.queries import describe_job, describe_jobs
     from workflows import engine
     from workflows.budget_refusals import recording_refusals
 
@@ -137,7 +137,7 @@ def get_job(
         wait: First wait up to this many seconds for the Job to finish or to run a RESPOND step.
             Waiting is refused inside a transaction.
     """
-    from ezflow.queries import describe_jobs
+    from ezflow.client.queries import describe_jobs
     from workflows import engine
     from workflows.job_watcher import wait_until_finished
 
@@ -165,7 +165,7 @@ def jobs(
     Args:
         parent: List only the child Jobs of this Job.
     """
-    from ezflow.queries import list_jobs
+    from ezflow.client.queries import list_jobs
     from workflows import engine, models
 
     owner, origin = (

@@ -9,11 +9,11 @@ from django.template.defaultfilters import pluralize
 from ezflow.management.base import ACTOR, printable
 from workflows.api.representations import SavedWorkflow, show_saved
 from workflows.catalog import Saved
+from workflows.catalog.version_use import count_jobs_by_version
 from workflows.definition.checks import Diagnostic
 from workflows.definition.values import format_time
 from workflows.models import WorkflowVersion
 from workflows.redaction import hide_credentials_in_definition
-from workflows.version_use import count_jobs_by_version
 
 
 class Preview(SavedWorkflow):

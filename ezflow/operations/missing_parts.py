@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.db.models import Count, Exists, OuterRef, Q
 
+from workflows.catalog.version_use import resumable_jobs
 from workflows.definition.checks import DefinitionError, check_definition
 from workflows.definition.error_messages import quoted
 from workflows.definition.graph import Definition
@@ -20,7 +21,6 @@ from workflows.errors import EzFlowError, InvalidError
 from workflows.models import Step, Workflow, WorkflowVersion
 from workflows.models.catalog import BUILT_IN_PREFIX, definition_of, latest_definition
 from workflows.nodes.python import Python
-from workflows.version_use import resumable_jobs
 from workflows.workspaces.connection_kinds import connection_kinds
 from workflows.workspaces.models import Connection
 

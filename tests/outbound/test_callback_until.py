@@ -4,7 +4,7 @@ import pytest
 
 from tests.outbound.test_callback_request import flow, link_in
 from tests.support.mail import links_for
-from waits.callback_filter import MAX_IN_HISTORY
+from waits.callbacks.ignored_posts import MAX_IN_HISTORY
 from workflows.errors import EzFlowError
 
 SIGNED = "payload.status == 'signed'"

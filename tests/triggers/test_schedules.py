@@ -6,10 +6,10 @@ from ezflow.operations.retention import prune_for_a_while
 from tests.support.queries import queries
 from tests.triggers.conftest import SLOW, flow, skips, started
 from workflows import catalog
+from workflows.catalog.schedules import FIRINGS, SCHEDULES
 from workflows.engine import StartGroup
 from workflows.models import Firing, Job
 from workflows.queue.work_queue import work_queues
-from workflows.schedules import FIRINGS, SCHEDULES
 from workflows.workspaces.tenants import set_budget
 
 HOURLY = {"cron": "0 * * * *"}

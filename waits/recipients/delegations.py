@@ -1,4 +1,4 @@
-"""Sets, ends and finds delegations. `approvals.delegates` applies them to open waits."""
+"""Sets, ends and finds delegations. `approvals.delegation.shares` applies them to open waits."""
 
 from datetime import datetime
 from typing import Any

@@ -7,10 +7,10 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef
 
 from waits.models import Event
+from workflows.catalog.schedules import FIRINGS, new_firing
 from workflows.db.bulk import insert_rows
 from workflows.models.triggers import WorkflowTrigger
 from workflows.queue.wakeups import notify
-from workflows.schedules import FIRINGS, new_firing
 
 # Selected with each due event as `has_trigger`, so that other events pay no query for triggers.
 HAS_TRIGGER = Exists(

@@ -6,10 +6,10 @@ from django.db.models import F, QuerySet
 from typing_extensions import TypedDict
 
 from workflows.api.representations import Reason
+from workflows.catalog.schedules import MISSED, next_times
 from workflows.definition.values import format_time
 from workflows.errors import UnreadableError
 from workflows.models import triggers
-from workflows.schedules import MISSED, next_times
 from workflows.workspaces.models import Workspace
 
 NEXT_TIMES = 5

@@ -10,6 +10,7 @@ from django.db.models import F
 
 from waits.models import Event, EventReceipt
 from workflows.budget_refusals import recording_refusals
+from workflows.catalog.schedules import FIRINGS, MAX_DELAY, MISSED, extend_previous_skip, new_firing
 from workflows.db import clock
 from workflows.db.bulk import update_rows
 from workflows.db.statements import InIds, Statement
@@ -31,7 +32,6 @@ from workflows.queue.error_handling import report_error, retry_singly_on_error
 from workflows.queue.fairness import DueRows, FairQueue
 from workflows.queue.runner import BATCH_SIZE
 from workflows.queue.work_queue import WorkQueue, register_queue
-from workflows.schedules import FIRINGS, MAX_DELAY, MISSED, extend_previous_skip, new_firing
 from workflows.trigger_chain import MAX_DEPTH, at_depth
 from workflows.workspaces.budget import Spender
 from workflows.workspaces.change_log import log_change

@@ -9,8 +9,8 @@ from workflows.api.base import ApiView
 from workflows.api.fields import Fields
 from workflows.api.openapi import Operation
 from workflows.api.pagination import Page, PageQuery, page_of
+from workflows.catalog.version_use import subscriptions_using, versions_using
 from workflows.definition.values import format_time
-from workflows.version_use import subscriptions_using, versions_using
 from workflows.workspaces import connections, models
 from workflows.workspaces.connection_kinds import ConnectionKind, connection_kinds
 from workflows.workspaces.connection_rates import Rate

@@ -16,9 +16,9 @@ from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json, format_time
 from workflows.engine import wait_store
 from workflows.errors import UnreadableError
-from workflows.job_output import shown_output
 from workflows.models.pauses import WORKFLOW_PAUSED, why_all_paused
 from workflows.redaction import Redaction, hide_credentials_in_definition
+from workflows.redaction.job_output import shown_output
 from workflows.workspaces.models import Mode
 
 FIRST_ROWS = 500

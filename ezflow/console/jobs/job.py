@@ -31,9 +31,9 @@ from ezflow.console.shell import Page, Visit
 from waits.models import CommWaitPool
 from workflows.engine import why_not_retriable
 from workflows.errors import InvalidError
-from workflows.job_output import shown_output
 from workflows.models import CleanUp, Job
 from workflows.redaction import Redaction
+from workflows.redaction.job_output import shown_output
 
 HISTORY_PAGE_SIZE = 200
 WAITS_PAGE_SIZE = 25

@@ -17,9 +17,9 @@ from ezflow.console.jobs.search import partial_matches, whole_matches
 from ezflow.console.shell import Visit
 from ezflow.console.time_fields import InstantField
 from ezflow.templatetags.ezflow_console import exact
+from workflows.catalog.version_use import resumable_jobs
 from workflows.engine.effects import IN_DOUBT
 from workflows.models import MAX_KEY_LENGTH, BulkItem, Job, Workflow
-from workflows.version_use import resumable_jobs
 from workflows.workspaces.models import Mode, Workspace
 
 # Two more values for `status`. Neither holds a Job that a disable has stopped.

@@ -14,9 +14,9 @@ from ezflow.console.settings.pages import render_tab
 from ezflow.console.shell import Visit
 from ezflow.templatetags.ezflow_console import exact
 from workflows.api.webhook_log import KEPT_PER_CAUSE
+from workflows.catalog.version_use import subscriptions_using, versions_using
 from workflows.definition.values import to_json
 from workflows.errors import ConflictError, EzFlowError, NotFoundError
-from workflows.version_use import subscriptions_using, versions_using
 from workflows.workspaces.connection_kinds import Preset, connection_kinds
 from workflows.workspaces.connections import (
     delete_connection,

@@ -12,9 +12,9 @@ from ezflow.console.confirming import confirm
 from ezflow.console.shell import Visit
 from waits.triggers.records import NEXT_TIMES, show_firing
 from waits.triggers.starts import get_schedule, run_now
+from workflows.catalog.schedules import next_times
 from workflows.engine import get_workflow, refuse_unless_enabled
 from workflows.models.triggers import WorkflowTrigger
-from workflows.schedules import next_times
 
 _RECENT = 50
 

@@ -10,11 +10,11 @@ from django.http import HttpResponse
 
 from ezflow.console.jobs.queries import RESUMABLE, JobQuery, Number
 from ezflow.console.shell import Visit
+from workflows.catalog.version_use import count_jobs_by_version
 from workflows.engine import get_workflow
 from workflows.errors import NotFoundError
 from workflows.models import Workflow, WorkflowVersion
 from workflows.redaction import hide_credentials_in_definition
-from workflows.version_use import count_jobs_by_version
 
 # Comparing takes time that grows with the square of this.
 MAX_COMPARED_LINES = 5_000

@@ -14,8 +14,8 @@ from ezflow.management.definitions import (
 )
 from workflows.api.representations import SavedWorkflow, show_saved
 from workflows.catalog import save_workflow
+from workflows.catalog.parents import warnings_about_parents
 from workflows.models.catalog import latest_definition
-from workflows.parents import warnings_about_parents
 from workflows.workspaces.models import Mode, Workspace
 from workflows.workspaces.tenants import get_workspace
 

@@ -31,10 +31,10 @@ from waits.models import CommWaitPool, Recipient
 from workflows import models
 from workflows.definition.steps import Mode
 from workflows.definition.values import Json
-from workflows.job_output import shown_output
 from workflows.models.origins import origin_is
 from workflows.models.subjects import load_subjects, subject_key
 from workflows.redaction import Redaction
+from workflows.redaction.job_output import shown_output
 from workflows.workspaces.models import Workspace
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from uuid import UUID
 
-from waits.callback_filter import Post, judge, record_ignored, why_silence_is_unsure
+from waits.callbacks.ignored_posts import Post, judge, record_ignored, why_silence_is_unsure
 from waits.ending import Outcome, answer_and_advance, answerable, end_waits
 from waits.history_kinds import WaitHistory
 from waits.kinds import register_wait_kind

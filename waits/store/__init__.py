@@ -7,7 +7,6 @@ from uuid import UUID
 
 from django.db.models import Exists, F, OuterRef, QuerySet, prefetch_related_objects
 
-from waits import upgrading
 from waits.deadlines import DEADLINES
 from waits.ending import open_waits, withdraw_waits
 from waits.events.stop_on import apply_stop_events
@@ -17,7 +16,8 @@ from waits.models import CommWaitPool, Event, Listener, Message, PendingBackfill
 from waits.nodes.messages import MessageNode
 from waits.nodes.sessions import SessionWait
 from waits.nodes.wait_for_event import WaitForEvent
-from waits.resolved_messages import resolve_message
+from waits.store import upgrading
+from waits.store.resolved_messages import resolve_message
 from waits.stored_data import set_initial_data, update_wake_time
 from workflows.definition.graph import Definition
 from workflows.definition.values import Json, format_time

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from django.db import transaction
 from django.db.models import F
 
+from workflows.catalog.parents import warnings_about_parents
+from workflows.catalog.schedules import restart_triggers, sync_triggers
 from workflows.db import clock
 from workflows.definition.checks import DefinitionError, Diagnostic, check_definition
 from workflows.definition.error_messages import suggestion
@@ -18,9 +20,7 @@ from workflows.engine import refuse_if_clean_ups_need
 from workflows.errors import ConflictError, InvalidError
 from workflows.models import Job, Workflow, WorkflowVersion
 from workflows.models.catalog import DRAFT_PREFIX, latest_definition, user_workflows
-from workflows.parents import warnings_about_parents
 from workflows.queue.wakeups import DISABLED, notify
-from workflows.schedules import restart_triggers, sync_triggers
 from workflows.workspaces.change_log import log_change
 from workflows.workspaces.models import Workspace
 from workflows.workspaces.requirements import warnings_about_setup

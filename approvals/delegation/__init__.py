@@ -1,0 +1,1 @@
+"""Applies delegations to the approvals that are open."""
