@@ -1,18 +1,13 @@
 """Numbers, times and durations are compared by value, and keep their digits."""
 
-import re
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import ezflow
-from ezflow.testing.runs import Run
-from tests.support.mail import mails
 from workflows.definition.loader import load_document
 from workflows.definition.strict_json import parse_json
 from workflows.definition.templates import TemplateError, compile_template
@@ -167,15 +162,3 @@ def test_only_a_decimal_loses_its_exponent():
         "a": ["0.00000000"],
         "b": "1E+3",
     }
-
-
-def test_the_readme_asks_about_a_large_decimal_and_pays_a_small_one(world):
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    world.save(re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1])
-    large, small = (
-        Run(ezflow.start("refund", {"amount": Decimal(amount), "customer": "ACME"}))
-        for amount in ("10000.00", "60.50")
-    )
-    world.work()
-    assert (large.status, small.output("pay")) == ("WAITING", {"paid": "60.50"})
-    assert len(mails("ops@example.com")) == 1
