@@ -1,7 +1,6 @@
 """The digest itself: how many requests are waiting, and a link to the inbox. It has no run data."""
 
 from django.db.models import Exists
-from django.urls import reverse
 
 from approvals.notify.digests import DIGEST_MAIL, DIGESTS, IS_PAUSED, SAFETY_CHECK, entries_of
 from waits.channels.email.compose import Mail
@@ -12,7 +11,7 @@ from waits.links.link_mail import render_mail
 from waits.links.recipient_link import question_for
 from waits.models import DigestEntry, DigestResult, Recipient
 from waits.recipients.people_wait import revoked_among
-from workflows.base_url import public_url
+from workflows.base_url import page_url
 from workflows.db import clock
 from workflows.definition.outcomes import Failed
 from workflows.definition.values import Json
@@ -76,7 +75,7 @@ def _compose(effect: Effect, most_urgent: Recipient, count: int) -> Mail:
     )
     # Only these, so that not even a host's own template can show run data here.
     context = {key: question[key] for key in ("address", "deadline", "is_test", "look")}
-    context |= {"headline": headline, "inbox": public_url(reverse("ezflow-inbox"))}
+    context |= {"headline": headline, "inbox": page_url("ezflow-inbox")}
     return render_mail("digest", context, headline, key=f"{effect.id}.{effect.attempt}")
 
 

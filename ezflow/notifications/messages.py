@@ -2,13 +2,13 @@
 
 from uuid import UUID
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import NoReverseMatch
 
 from approvals.slack.client import client_for
 from approvals.slack.markup import as_mrkdwn, escape_data, rich_blocks
 from waits.channels.email.transport import has_mail_server, send_own_mail
 from waits.links.link_mail import render_mail
-from workflows.base_url import public_url
+from workflows.base_url import page_url
 from workflows.engine.effects import preparing
 from workflows.errors import InvalidError
 from workflows.models import Delivery, Job, Subscription
@@ -92,7 +92,7 @@ def _job_url(delivery: Delivery) -> str:
     """Return the address of the Job's page, or "" in a host project that has no console."""
     try:
         place = [delivery.payload["data"]["workspace"], delivery.job_id]
-        return public_url(reverse("admin:ezflow-job", args=place))
+        return page_url("admin:ezflow-job", *place)
     except NoReverseMatch:
         return ""
 
