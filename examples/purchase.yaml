@@ -6,11 +6,15 @@ slug: purchase
 name: Purchase
 inputs:
   - {name: item, required: true}
+  - {name: quote, type: file}
 nodes:
   - id: approval
     type: RUN_WORKFLOW
     workflow: get-approval
-    input: {approver: finance@example.com, question: "May we buy {{ input.item }}?"}
+    input:
+      approver: finance@example.com
+      question: "May we buy {{ input.item }}?"
+      document: "{{ input.quote | default: nil }}"
   - {id: approved, type: IF, condition: steps.approval.output.approved}
   - {id: order, type: SET, values: {ordered: "{{ input.item }}"}}
 edges:

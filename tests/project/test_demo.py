@@ -13,7 +13,7 @@ def test_a_newcomer_logs_in_with_what_the_demo_prints_and_approves(blank_embedde
     embedded = blank_embedded
     first = printed(embedded.start("demo"))
     key = first["API key"]
-    [job] = embedded.request("GET", "/api/v1/jobs", key=key).json()["results"]
+    [job] = embedded.request("GET", "/api/v1/jobs?workflow=refund", key=key).json()["results"]
 
     page.goto(first["Mailbox"])
     page.get_by_label("Email address").fill(first["Login"])
@@ -27,6 +27,18 @@ def test_a_newcomer_logs_in_with_what_the_demo_prints_and_approves(blank_embedde
 
     finished = embedded.wait_for_job(job["id"], "COMPLETED", key=key)
     assert {"paid": 700} in [step["output"] for step in finished["steps"]]
+
+    purchase, triggers = re.findall(r"^   \S.*: (http\S+)", embedded.server.log, re.MULTILINE)
+    page.goto(first["Mailbox"])
+    page.get_by_role("link", name="Sign-off").click()
+    page.goto(
+        page.frame_locator("iframe").get_by_role("link", name="Approve").get_attribute("href")
+    )
+    page.get_by_role("link", name="quote.txt").wait_for()
+    page.goto(purchase)
+    assert "get-approval" in page.content()
+    page.goto(triggers)
+    page.get_by_text("Run now").wait_for()
     assert embedded.server.stop(signal.SIGINT) == 0
 
     embedded.cli("workspace", "revoke-key", "default", key)
@@ -34,7 +46,9 @@ def test_a_newcomer_logs_in_with_what_the_demo_prints_and_approves(blank_embedde
 
     assert second["Password"] == first["Password"]
     assert "new-key" in second["API key"]
-    assert [listed["id"] for listed in embedded.cli_json("jobs")] == [job["id"]]
+    assert [listed["id"] for listed in embedded.cli_json("jobs", "--workflow", "refund")] == [
+        job["id"]
+    ]
     stored = b"".join(file.read_bytes() for file in (embedded.directory / ".ezflow").iterdir())
     assert key.encode() not in stored
     assert first["Password"].encode() not in stored

@@ -18,10 +18,13 @@ from ezflow.conf.environment import EXAMPLE_STEPS
 from ezflow.management import base
 from ezflow.management.commands import serve
 from ezflow.management.definitions import check_file, in_saving_order
+from workflows.base_url import page_url
 from workflows.catalog import save_workflow
 from workflows.db.encryption import seal, unseal
 from workflows.engine import start_job
 from workflows.errors import UnreadableError
+from workflows.files.file import File
+from workflows.files.store import FileStore
 from workflows.workspaces import connections, domains, keys, members, tenants
 from workflows.workspaces.models import Mode, Role, Workspace
 
@@ -30,6 +33,7 @@ LOGIN = "ops@example.com"
 # Whom the other examples ask.
 COLLEAGUES = ("finance@example.com", "lead@example.com", "sales@example.com", "cfo@example.com")
 REFUND = {"amount": 700, "customer": "Acme GmbH"}
+QUOTE = b"Quote 1042\n\n1 laptop, 14 inches, 32 GB: 1,890.00 EUR\nValid for 30 days.\n"
 # `make demo` runs it from a virtual environment that is not on the path.
 PROGRAM = "ezflow" if shutil.which("ezflow") else sys.argv[0]
 # The connection that the examples send mail over.
@@ -64,8 +68,27 @@ def _has_account(address: str) -> bool:
     return User.objects.filter(Q(username__iexact=address) | Q(email__iexact=address)).exists()
 
 
+def _start_jobs(workspace: Workspace) -> str:
+    """Start the Jobs that a newcomer finds waiting, and say where to see them."""
+    start_job(workspace, Mode.LIVE, "refund", input=REFUND, actor="demo")
+    quote = FileStore(workspace.id, Mode.LIVE).save(File(QUOTE, "quote.txt"), actor="demo")
+    purchase = {"item": "a laptop", "quote": quote}
+    job = start_job(workspace, Mode.LIVE, "purchase", input=purchase, actor="demo").job
+    job_page = page_url("admin:ezflow-job", workspace.slug, job.id)
+    triggers_page = page_url("admin:ezflow-workflow-triggers", workspace.slug, "monthly-review")
+    where = "in the mailbox" if settings.EZFLOW_MAILBOX else "by mail"
+    return (
+        f"1. A refund is waiting for your approval. Answer it {where}.\n"
+        f"2. A purchase has started a child workflow, which asks finance {where},\n"
+        f"   with a quote attached: {job_page}\n"
+        f"3. A review is scheduled for the end of the month. To start it today,\n"
+        f"   press Run now: {triggers_page}"
+    )
+
+
 @transaction.atomic
-def _set_up(data: DataDir) -> None:
+def _set_up(data: DataDir) -> str:
+    """Set the demo up, and return what to try first."""
     workspace = Workspace.objects.filter(slug="default").first()
     workspace = workspace or tenants.create_workspace("default")
     login = {"password": secrets.token_urlsafe(12), "key": keys.new_key(workspace, Mode.LIVE)}
@@ -81,10 +104,11 @@ def _set_up(data: DataDir) -> None:
                 f"The demo would replace your workflow {saved.workflow.slug!r}. "
                 "Set EZFLOW_DATA_DIR to another place, or use `ezflow serve`."
             )
-    start_job(workspace, Mode.LIVE, "refund", input=REFUND, actor="demo")
+    things_to_try = _start_jobs(workspace)
     # The database holds only their hashes, and the next run has to print them again.
     data.demo_login.touch(mode=0o600)
     data.demo_login.write_bytes(seal(json.dumps(login).encode(), SEALED_AS))
+    return things_to_try
 
 
 def _credentials(data: DataDir) -> list[tuple[str, str]]:
@@ -104,7 +128,7 @@ def _credentials(data: DataDir) -> list[tuple[str, str]]:
 
 
 class Command(serve.Command):
-    help = "Run `serve` with a login, the examples and a refund that waits for approval."
+    help = "Run `serve` with a login, the examples and two Jobs that wait for approval."
     details = (
         "The first run makes the superuser ops@example.com an owner of the workspace `default`, "
         "trusts the domain example.com, and saves the examples and their connection `mail`. The "
@@ -127,7 +151,5 @@ class Command(serve.Command):
         if User.objects.filter(username=LOGIN).exists():
             next_step = f"Start another refund: {PROGRAM} run refund --input '{json.dumps(REFUND)}'"
         else:
-            _set_up(data)
-            where = "the mailbox" if settings.EZFLOW_MAILBOX else f"the mail to {LOGIN}"
-            next_step = f"A refund is waiting for your approval. Open {where} and follow its link."
+            next_step = _set_up(data)
         return f"{base.table([*self.pages(), *_credentials(data)])}\n\n{next_step}"
