@@ -130,6 +130,7 @@ class WaitView(OneWaitView):
 class ExpireView(OneWaitView):
     @Operation("expireWait", "Run a wait's timeout now", {200: Wait})
     def post(self, request: Request, id: str) -> Response:
+        """It gets 409 if the wait has ended, or while a Slack click is being checked."""
         self.no_body()
         wait = self.wait(id)
         expire_now(wait, actor=self.actor)

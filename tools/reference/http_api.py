@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from tools.reference.error_codes import codes_by_status
 from tools.reference.markdown import Parts, code_list, sentence, table
 from workflows.api.api_docs import generate_document
 from workflows.definition.values import Json
@@ -14,7 +15,12 @@ _PAGING = ("cursor", "limit")
 
 def parts() -> Parts:
     scopes = [(f"`{scope}`", sentence(scope.label.partition(": ")[2])) for scope in Scope]
-    return {"scopes": [table(("Scope", "Allows"), scopes)], "calls": _calls()}
+    codes = [(str(status), code_list(sorted(each))) for status, each in codes_by_status().items()]
+    return {
+        "scopes": [table(("Scope", "Allows"), scopes)],
+        "calls": _calls(),
+        "codes": [table(("Status", "Codes"), sorted(codes))],
+    }
 
 
 def _calls() -> Iterator[str]:

@@ -223,7 +223,10 @@ class JobView(OneJobView):
 
     @Operation("deleteJob", "Erase a finished Job and its data", {204: None}, query=DeleteQuery)
     def delete(self, request: Request, id: str) -> Response:
-        """Who decided its approvals stays on record, and its idempotency key stays used."""
+        """Who decided its approvals stays on record, and its idempotency key stays used.
+
+        It is refused while the Job still needs its clean-up.
+        """
         abandon = self.query(DeleteQuery).abandon_clean_up
         delete_job(self.job(id), abandon_clean_up=abandon)
         return Response(status=204)
@@ -255,6 +258,7 @@ class HistoryView(OneJobView):
 class CancelView(OneJobView):
     @Operation("cancelJob", "Cancel a Job", {200: Job}, scopes=[Scope.RUN])
     def post(self, request: Request, id: str) -> Response:
+        """Cancelling twice is harmless. A Job that has ended in another way gets 409."""
         self.no_body()
         job = self.job(id)
         cancel_job(job, actor=self.actor)
@@ -271,6 +275,7 @@ class CancelSessionView(OneJobView):
         scopes=[Scope.RUN],
     )
     def post(self, request: Request) -> Response:
+        """Add `workflow` if several workflows use the session."""
         meant = self.body(Session)
         job = job_of_session(self.workspace, self.mode, meant.session, meant.workflow)
         cancel_job(self.if_visible(job), actor=self.actor)

@@ -49,6 +49,10 @@ class RetryView(OneJobView):
         sample={},
     )
     def post(self, request: Request, id: str) -> Response:
+        """It gets 409 if the workflow was disabled since, or the Job's clean-up has started.
+
+        It also gets 409 if another Job has taken its session.
+        """
         meant, job = self.body(RetryRequest), self.job(id)
         if meant.node is None and meant.positions is None:
             retry_job(job, actor=self.actor)

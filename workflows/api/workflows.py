@@ -88,14 +88,17 @@ class _StateView(ApiView):
 class DisableView(_StateView):
     @Operation("disableWorkflow", "Refuse new Jobs and fail the unfinished ones", {200: Workflow})
     def post(self, request: Request, slug: str) -> Response:
-        """It stops the Jobs of both modes, and enabling revives none. Needs a live key."""
+        """It stops the Jobs of both modes, and enabling revives none. Needs a live key.
+
+        It is refused for a clean-up workflow that Jobs still need.
+        """
         return self.change(slug, catalog.disable_workflow)
 
 
 class DrainView(_StateView):
     @Operation("drainWorkflow", "Refuse new Jobs and let the others finish", {200: Workflow})
     def post(self, request: Request, slug: str) -> Response:
-        """Needs a live key."""
+        """It is refused for a clean-up workflow that Jobs still need. Needs a live key."""
         return self.change(slug, catalog.drain_workflow)
 
 
