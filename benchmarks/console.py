@@ -189,6 +189,7 @@ def visits(runs: dict[str, Any], loop: Any) -> list[tuple[str, str, list[Any], d
         ("undelivered requests", "problems", [], {"kind": "requests"}),
         ("people who can't answer", "problems", [], {"kind": "people"}),
         ("workflows", "workflows", [], {}),
+        ("the editor", "workflow", ["order"], {}),
         ("members and invitations", "settings", [], {}),
         ("versions", "workflow-versions", ["order"], {}),
         *((page, f"workflow-{page}", ["order"], {}) for page in ("triggers", "pause", "disable")),
@@ -244,6 +245,7 @@ def measure(total: int, waiting: int) -> float:
     ]
     return max(
         *(timed(operator, *visit) for visit in visits(runs, loop)),
+        timed(Console(huge.workspace, "owner"), "an owner's editor", "workflow", ["order"], {}),
         *(timed(neighbour, *visit) for visit in beside),
         *(timed(operator, *visit) for visit in bulk_action_visits(operator)),
     )

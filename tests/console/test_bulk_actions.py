@@ -225,6 +225,25 @@ def test_a_tick_does_not_cover_a_later_failure(world, operator, partner):
     assert ("It failed after the Jobs were shown." in page, partner.calls) == (True, ["a", "a"])
 
 
+def test_more_of_an_action_than_a_question_reads_is_reached_all_the_same(
+    world, operator, partner, monkeypatch
+):
+    monkeypatch.setattr("ezflow.console.jobs.bulk.MAX_ITEMS_READ", 2)
+    partner.script.update({name: [CUT_OFF] for name in "abc"})
+    runs = start(world, PAY, *"abc")
+    form_in(operator.get("jobs-retry", all="on")).send()
+    again = operator.get("bulk-action", BulkAction.objects.get().id).context["again"]
+    world.skip(seconds=1)
+
+    asked = operator.client.get(again)
+    assert "Retry up to 3 Jobs?" in words(asked)
+    assert in_doubt(asked) == ["c", "b"]
+    form_in(asked).send(despite_doubt=str(runs[1].id))
+    world.work()
+    assert statuses(runs) == ["FAILED", "COMPLETED", "FAILED"]
+    assert "Retried 1 of 3 Jobs." in report(operator)
+
+
 def test_doubt_behind_another_error_is_found_even_past_what_the_page_examines(
     world, operator, partner, monkeypatch
 ):

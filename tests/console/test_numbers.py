@@ -145,3 +145,16 @@ def test_a_search_says_how_many_match_in_full(world, operator):
         world.start(LONG, session=session)
     assert total_and_rows(operator, f"{url(world.workspace, 'jobs')}?q=7") == (6, 6)
     assert [number for number, _ in follow_all(operator, "jobs", q="7")] == [1]
+
+
+def test_a_list_stops_counting_unless_a_number_opened_it(world, operator, monkeypatch):
+    monkeypatch.setattr("ezflow.console.jobs.listing.MAX_COUNTED", 5)
+    for workflow in map(world.save, (LONG, BROKEN)):
+        for _ in range(5):
+            world.start(workflow)
+    assert "Over 5 Jobs" in operator.read("jobs")
+    assert total_and_rows(operator, f"{url(world.workspace, 'jobs')}?workflow=long") == (5, 5)
+    world.start(LONG)
+    world.start(BROKEN)
+    for page in (["overview"], ["workflows"], ["workflow-versions", "long"]):
+        assert 6 in [number for number, _ in follow_all(operator, *page)]

@@ -961,4 +961,13 @@ class Migration(migrations.Migration):
             name="excluded_accounts",
             field=models.JSONField(null=True),
         ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                models.F("workspace"),
+                models.F("created_at"),
+                condition=models.Q(("status", "FAILED")),
+                name="ezflow_job_failed",
+            ),
+        ),
     ]

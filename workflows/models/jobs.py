@@ -142,6 +142,10 @@ class Job(QuickModel):
             models.Index(
                 "finished_at", name="ezflow_job_finished", condition=Q(finished_at__isnull=False)
             ),
+            # Failed Jobs are few and of any age. Only a failure writes to this index.
+            models.Index(
+                "workspace", "created_at", name="ezflow_job_failed", condition=Q(status="FAILED")
+            ),
             models.Index("id", name="ezflow_job_stalled", condition=STALLED),
             models.Index("id", name="ezflow_job_failed_clean_up", condition=FAILED_CLEAN_UP),
         ]

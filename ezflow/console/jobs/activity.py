@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.db.models import Count, Value
 from django.utils import timezone
 
-from ezflow.console.jobs.queries import JobQuery, Number
+from ezflow.console.jobs.queries import JobQuery, Number, favouring_indexes
 from ezflow.console.jobs.search import created_at_of_nth
 from ezflow.console.shell import Visit
 from workflows.models import Job
@@ -67,6 +67,7 @@ class Activity:
     counted_since: datetime | None
 
 
+@favouring_indexes()
 def activity_of(visit: Visit, query: JobQuery, period: Period) -> Activity:
     bars = _empty_bars(period)
     edge = created_at_of_nth(replace(query, started_from=bars[0].start).jobs(), MAX_COUNTED)

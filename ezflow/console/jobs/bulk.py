@@ -42,8 +42,11 @@ MAX_TICKED = 500
 MAX_EXAMINED = 200
 _SESSIONS_SHOWN = 10
 _MAX_OTHERS_COUNTED = 10_000
+# The Jobs of an earlier action are looked up one by one, so a question reads at most this many.
+MAX_ITEMS_READ = 5_000
 _LATE_AFTER = timedelta(seconds=30)
 
+_WORDS = {Kind.CANCEL.value: CANCEL, Kind.RETRY.value: RETRY}
 _STATUSES: dict[str, tuple[str, ...]] = {
     Kind.CANCEL: UNFINISHED_STATUSES,
     Kind.RETRY: (Job.Status.FAILED,),
@@ -75,6 +78,16 @@ class _Doubts(NamedTuple):
     not_shown: int
 
 
+class _Question(NamedTuple):
+    title: str
+    button: str
+    facts: dict[str, str]
+    doubts: _Doubts
+    not_examined: bool
+    # The ticked Jobs that it can act on.
+    ids: str = ""
+
+
 def _ids(texts: list[str]) -> list[UUID]:
     if len(texts) > MAX_TICKED:
         message = f"At most {MAX_TICKED} Jobs can be ticked. Choose all that match instead."
@@ -97,19 +110,39 @@ def ask_or_start(kind: str, visit: Visit) -> HttpResponse:
 
 
 def _ask(visit: Visit, kind: str, choice: _Choice) -> HttpResponse:
-    words, now = CANCEL if kind == Kind.CANCEL else RETRY, clock.now()
-    chosen, back = choice.jobs(now), choice.query.url(visit)
+    now, query = clock.now(), choice.query
+    earlier = _own_action(visit, query.action) if query.action else None
+    back = visit.url("bulk-action", earlier.id) if earlier else query.url(visit)
+    question: _Question | None
+    with favouring_indexes():
+        if earlier and choice.ids is None and _size_of(earlier, query.outcome) > MAX_ITEMS_READ:
+            question = _question_after(earlier, kind, query)
+        else:
+            question = _question_about(choice, kind, now)
+    if question is None:
+        messages.warning(visit.request, f"Choose at least one {_WORDS[kind].required_state} Job.")
+        return redirect(back)
+    context = {
+        **question._asdict(),
+        "kind": kind,
+        "consequence": CANCEL.consequence,
+        "back": back,
+        "shown_at": now.isoformat(),
+        "doubts_url": replace(query, in_doubt=True).url(visit),
+    }
+    return visit.render("jobs/bulk_confirm.html", context)
+
+
+def _question_about(choice: _Choice, kind: str, now: datetime) -> _Question | None:
+    words, chosen = _WORDS[kind], choice.jobs(now)
     # The second term adds nothing, but lets an index of the unfinished Jobs serve.
     eligible = chosen.filter(status__in=_STATUSES[kind], finished_at__isnull=kind == Kind.CANCEL)
-    with favouring_indexes():
-        others = chosen.exclude(status__in=_STATUSES[kind])[: _MAX_OTHERS_COUNTED + 1].count()
-        groups = list(eligible.values_list("workflow_id", "mode").annotate(count=Count("*")))
-        if not groups:
-            messages.warning(visit.request, f"Choose at least one {words.required_state} Job.")
-            return redirect(back)
-        limit = MAX_EXAMINED if kind == Kind.RETRY else _SESSIONS_SHOWN
-        newest = _newest(eligible, limit)
-        doubts = _doubts(eligible, newest) if kind == Kind.RETRY else _Doubts([], 0)
+    groups = list(eligible.values_list("workflow_id", "mode").annotate(count=Count("*")))
+    if not groups:
+        return None
+    others = chosen.exclude(status__in=_STATUSES[kind])[: _MAX_OTHERS_COUNTED + 1].count()
+    newest = _newest(eligible, MAX_EXAMINED if kind == Kind.RETRY else _SESSIONS_SHOWN)
+    doubts = _doubts(eligible, newest) if kind == Kind.RETRY else _Doubts([], 0)
     total = sum(count for _, _, count in groups)
     sessions = ", ".join(job.session for job in newest[:_SESSIONS_SHOWN])
     if total > _SESSIONS_SHOWN:
@@ -127,20 +160,26 @@ def _ask(visit: Visit, kind: str, choice: _Choice) -> HttpResponse:
     button = f"{words.verb} {_job_count(sure)}"
     if doubts.shown:
         button = f"{button} and those ticked" if sure else "Retry the ticked Jobs"
-    context = {
-        "title": f"{words.verb} {_job_count(total)}?",
-        "kind": kind,
-        "consequence": CANCEL.consequence,
-        "button": button,
-        "facts": facts,
-        "back": back,
-        "shown_at": now.isoformat(),
-        "ids": "" if choice.ids is None else " ".join(str(job.id) for job in eligible.only("id")),
-        "doubts": doubts,
-        "doubts_url": replace(choice.query, in_doubt=True).url(visit),
-        "not_examined": total > MAX_EXAMINED,
-    }
-    return visit.render("jobs/bulk_confirm.html", context)
+    ids = "" if choice.ids is None else " ".join(str(job.id) for job in eligible.only("id"))
+    title = f"{words.verb} {_job_count(total)}?"
+    return _Question(title, button, facts, doubts, total > MAX_EXAMINED, ids)
+
+
+def _size_of(action: BulkAction, outcome: str) -> int:
+    return action.count_of(Outcome(outcome)) if outcome else action.total
+
+
+def _question_after(earlier: BulkAction, kind: str, query: JobQuery) -> _Question:
+    """Ask about more of an earlier action's Jobs than can be read, by the number that it stored."""
+    words, doubts = _WORDS[kind], _Doubts([], 0)
+    if kind == Kind.RETRY:
+        items = earlier.items.filter(outcome=query.outcome) if query.outcome else earlier.items
+        first = items.order_by("outcome", "id").values("job_id")[:MAX_ITEMS_READ]
+        failed = replace(query, action=None).jobs().filter(id__in=first, status=Job.Status.FAILED)
+        doubts = _Doubts(_doubts(failed, _newest(failed, MAX_EXAMINED)).shown, 0)
+    up_to = f"{words.verb} up to {_job_count(_size_of(earlier, query.outcome))}"
+    facts = {"Jobs": f"Those chosen from the earlier action that are still {words.required_state}"}
+    return _Question(f"{up_to}?", up_to, facts, doubts, not_examined=True)
 
 
 def _newest(jobs: QuerySet[Job], limit: int) -> list[Job]:
@@ -192,7 +231,7 @@ def _own_action(visit: Visit, action_id: UUID) -> BulkAction:
 
 def summary_of(action: BulkAction) -> str:
     """Say in one sentence what an action has done so far."""
-    done, words = action.count_of(Outcome.DONE), CANCEL if action.kind == Kind.CANCEL else RETRY
+    done, words = action.count_of(Outcome.DONE), _WORDS[action.kind]
     if done == action.total:
         return f"{words.done} {_job_count(done)}."
     so_far = "" if action.finished_at else " so far"

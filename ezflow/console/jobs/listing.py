@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from django.http import HttpResponse
 
 from ezflow.console.jobs.queries import (
-    MAX_SEARCH_COUNTED,
+    RESUMABLE,
+    UNFINISHED,
     UNFINISHED_STATUSES,
     JobFilter,
     JobQuery,
@@ -18,6 +19,8 @@ from ezflow.console.shell import Page, Visit
 from workflows.models import BulkAction, Job
 
 PAGE_SIZE = 50
+# Where a list stops counting. A search stops sooner, since it may join tables for each match.
+MAX_COUNTED, MAX_SEARCH_COUNTED = 10_000, 1000
 
 
 @dataclass
@@ -25,20 +28,31 @@ class Found:
     jobs: list[Job]
     has_more: bool
     total: int
-    # There are more matches than `total`, at which a search stopped counting.
+    # There are more matches than `total`, at which counting stopped.
     is_capped: bool = False
 
 
 def find_jobs(query: JobQuery, before: SortKey | None) -> Found:
-    """Find one page of the matching Jobs, newest first, and count them all."""
+    """Find one page of the matching Jobs, newest first, and count the matches."""
     if query.q:
         counted = query.newest(MAX_SEARCH_COUNTED + 1)
         keys = query.newest(PAGE_SIZE + 1, before) if before else counted
-        total, is_capped = min(len(counted), MAX_SEARCH_COUNTED), len(counted) > MAX_SEARCH_COUNTED
+        count, limit = len(counted), MAX_SEARCH_COUNTED
     else:
-        keys, is_capped = query.newest(PAGE_SIZE + 1, before), False
-        total = query.count() if before or len(keys) > PAGE_SIZE else len(keys)
-    return Found(listed_jobs(keys[:PAGE_SIZE]), len(keys) > PAGE_SIZE, total, is_capped)
+        keys = query.newest(PAGE_SIZE + 1, before)
+        if not before and len(keys) <= PAGE_SIZE:
+            count = limit = len(keys)
+        elif _is_opened_by_a_number(query):
+            count = limit = query.count()
+        else:
+            count, limit = query.count(MAX_COUNTED + 1), MAX_COUNTED
+    jobs = listed_jobs(keys[:PAGE_SIZE])
+    return Found(jobs, len(keys) > PAGE_SIZE, min(count, limit), is_capped=count > limit)
+
+
+def _is_opened_by_a_number(query: JobQuery) -> bool:
+    """Say whether another page counts such a set in full, so that its list must too."""
+    return bool(query.started_from or query.ended_from) or query.status in (UNFINISHED, RESUMABLE)
 
 
 def jobs(visit: Visit) -> HttpResponse:

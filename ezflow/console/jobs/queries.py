@@ -25,8 +25,6 @@ from workflows.workspaces.models import Mode, Workspace
 # Two more values for `status`. Neither holds a Job that a disable has stopped.
 UNFINISHED, RESUMABLE = "UNFINISHED", "RESUMABLE"
 UNFINISHED_STATUSES = (Job.Status.QUEUED, Job.Status.RUNNING, Job.Status.WAITING)
-# A search may join several tables for each match, so its list stops counting here.
-MAX_SEARCH_COUNTED = 1000
 
 SortKey = tuple[datetime, UUID]
 
@@ -72,9 +70,11 @@ class JobQuery:
         ids = first.values("id").union(*(jobs.values("id") for jobs in rest), all=True)
         return Job.objects.filter(id__in=ids)
 
-    def count(self) -> int:
+    def count(self, limit: int | None = None) -> int:
+        jobs = self.jobs()
         with favouring_indexes():
-            return self.jobs().count()
+            # In this order, the listing's index is read and not the table.
+            return (jobs.order_by("-created_at").values("mode")[:limit] if limit else jobs).count()
 
     def number(self, visit: Visit) -> Number:
         return Number(self.count(), self.url(visit))
@@ -185,6 +185,8 @@ def favouring_indexes() -> Iterator[None]:
         return
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL random_page_cost = 1.1")
+        # Shared among workers, reading the whole table would look cheap again.
+        cursor.execute("SET LOCAL max_parallel_workers_per_gather = 0")
         yield
 
 
