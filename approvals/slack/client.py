@@ -11,8 +11,9 @@ from pydantic import Field, model_validator
 from workflows.definition.values import Json
 from workflows.engine.effects import Destination, EffectError, EffectKind, FailureKind, Pushback
 from workflows.models import Job
-from workflows.outbound.calls import TIMEOUT_SECONDS, Reply, call, provider_error, retry_after
+from workflows.outbound.calls import TIMEOUT_SECONDS, Reply, call
 from workflows.outbound.echoes import without_echoes
+from workflows.outbound.failures import provider_error, retry_after
 from workflows.outbound.urls import BaseUrl
 from workflows.workspaces.connection_kinds import ConnectionKind, Secret
 from workflows.workspaces.connections import Owner, load_connection

@@ -22,7 +22,8 @@ from approvals.slack.socket_envelopes import click_in_envelope, store_click
 from approvals.slack.socket_status import SocketState, digest
 from workflows.definition.values import Json
 from workflows.engine.effects import EffectError, FailureKind
-from workflows.outbound.calls import no_connection, tls_context
+from workflows.outbound.calls import tls_context
+from workflows.outbound.failures import no_connection
 from workflows.outbound.guard import AddressRefusedError, create_connection
 from workflows.queue.error_handling import report_error
 

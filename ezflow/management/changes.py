@@ -13,7 +13,7 @@ from workflows.catalog.version_use import count_jobs_by_version
 from workflows.definition.checks import Diagnostic
 from workflows.definition.values import format_time
 from workflows.models import WorkflowVersion
-from workflows.redaction import hide_credentials_in_definition
+from workflows.redaction.credentials import hide_credentials_in_definition
 
 
 class Preview(SavedWorkflow):

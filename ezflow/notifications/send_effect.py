@@ -23,7 +23,8 @@ from workflows.engine.effects import (
 )
 from workflows.errors import NotFoundError
 from workflows.models import Delivery, Effect, Job, Subscription
-from workflows.outbound.calls import call, status_error
+from workflows.outbound.calls import call
+from workflows.outbound.failures import status_error
 from workflows.trigger_chain import DEPTH_HEADER
 
 WEBHOOK_SECONDS = 15

@@ -15,7 +15,7 @@ from workflows.api.representations import Reason
 from workflows.definition.values import Json, format_time
 from workflows.engine import get_workflow
 from workflows.errors import UnreadableError
-from workflows.redaction import hide_credentials
+from workflows.redaction.credentials import hide_credentials
 from workflows.workspaces.models import Mode
 
 

@@ -12,7 +12,7 @@ from tests.support.api import Api
 from tests.support.http import reply
 from workflows.link_tokens import new_token
 from workflows.models import Job, WorkflowVersion
-from workflows.redaction import hide_credentials
+from workflows.redaction.credentials import hide_credentials
 from workflows.workspaces.connections import save_connection
 
 CODE = "s3/cr3t+" + "Zq9" * 40

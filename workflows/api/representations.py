@@ -17,7 +17,8 @@ from workflows.definition.values import Json, format_time
 from workflows.engine import wait_store
 from workflows.errors import UnreadableError
 from workflows.models.pauses import WORKFLOW_PAUSED, why_all_paused
-from workflows.redaction import Redaction, hide_credentials_in_definition
+from workflows.redaction import Redaction
+from workflows.redaction.credentials import hide_credentials_in_definition
 from workflows.redaction.job_output import shown_output
 from workflows.workspaces.models import Mode
 

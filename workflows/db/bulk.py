@@ -8,20 +8,28 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, models, transaction
 from pydantic_core import to_json
 
+from workflows.db.bulk_sql import (
+    delete_statement,
+    depends_on_order,
+    fields_of,
+    insert_statement,
+    json_converters,
+    quoted_table,
+    update_statement,
+)
 from workflows.db.sql import Database, execute, for_one_id, id_list, this_database
 
 _ROWS_PER_STATEMENT = 500
 
 _Model: TypeAlias = type[models.Model]
 _Values: TypeAlias = dict[str, Any]
-_Field: TypeAlias = "models.Field[Any, Any]"
 
 
 class _ImmediateWriter:
@@ -47,18 +55,22 @@ class _ImmediateWriter:
         """Updates rows. Each mapping holds a primary key and the same fields to set."""
         key, database = model._meta.pk.attname, self._database
         names = [name for name in rows[0] if name != key]
-        fields = [_fields(model)[name] for name in (*names, key)]
+        fields = [fields_of(model)[name] for name in (*names, key)]
         assignments = ", ".join(f'"{name}" = %s' for name in names)
         values = [[f.get_db_prep_save(row[f.attname], database) for f in fields] for row in rows]
         with database.cursor() as cursor:
-            cursor.executemany(f"UPDATE {_table(model)} SET {assignments} WHERE {key} = %s", values)
+            cursor.executemany(
+                f"UPDATE {quoted_table(model)} SET {assignments} WHERE {key} = %s", values
+            )
 
     def delete(self, model: _Model, ids: Collection[Any]) -> None:
         """Deletes rows by primary key, with no cascade, so nothing may refer to them."""
         key = model._meta.pk
         values = [[key.get_db_prep_value(id, self._database)] for id in ids]
         with self._database.cursor() as cursor:
-            cursor.executemany(f"DELETE FROM {_table(model)} WHERE {key.attname} = %s", values)
+            cursor.executemany(
+                f"DELETE FROM {quoted_table(model)} WHERE {key.attname} = %s", values
+            )
 
     def send(self) -> None:
         pass
@@ -88,7 +100,7 @@ class _PostgresWriter(_ImmediateWriter):
         self, rows: Sequence[models.Model], *, or_update: Sequence[str] = (), or_skip: bool = False
     ) -> None:
         model = type(rows[0])
-        names, sql = _insert_statement(model, tuple(or_update), or_skip)
+        names, sql = insert_statement(model, tuple(or_update), or_skip)
         key = model._meta.pk.attname
         for batch in _json_batches(
             model, [{name: row[name] for name in names} for row in map(vars, rows)]
@@ -98,7 +110,7 @@ class _PostgresWriter(_ImmediateWriter):
             row._state.adding, row._state.db = False, self._database.alias
 
     def update(self, model: _Model, rows: Sequence[Mapping[str, Any]]) -> None:
-        key, sql = model._meta.pk.attname, _update_statement(model, tuple(rows[0]))
+        key, sql = model._meta.pk.attname, update_statement(model, tuple(rows[0]))
         for batch in _json_batches(model, [dict(row) for row in rows]):
             ids = [row[key] for row in batch]
             write = self._write_for(model, sql, ids)
@@ -106,7 +118,7 @@ class _PostgresWriter(_ImmediateWriter):
             write.ids += ids
 
     def delete(self, model: _Model, ids: Collection[Any]) -> None:
-        self._write_for(model, _delete_statement(model), list(ids)).ids += ids
+        self._write_for(model, delete_statement(model), list(ids)).ids += ids
 
     def _write_for(self, model: _Model, sql: str, keys: list[Any]) -> _Write:
         table = model._meta.db_table
@@ -114,7 +126,7 @@ class _PostgresWriter(_ImmediateWriter):
             is_new_kind = sql not in self._writes
             if (
                 len(earlier) + len(keys) > _ROWS_PER_STATEMENT
-                or (is_new_kind and _depends_on_order(model))
+                or (is_new_kind and depends_on_order(model))
                 or not (set(earlier) - {None}).isdisjoint(keys)
             ):
                 self.send()
@@ -159,10 +171,10 @@ Writer: TypeAlias = _ImmediateWriter
 
 @contextmanager
 def writing(*, atomic: bool = False) -> Iterator[Writer]:
-    """Yields a writer. Its writes are done, each row's in their order, when the block ends or
-    before a query that names their table.
+    """Yields a writer that may hold writes back, until a query names their table or the block ends.
 
-    `atomic` is for one row a table: if any fails none is done, and a transaction can go on.
+    The writes to one row keep their order. With `atomic`, which allows one row for each table, a
+    failure undoes all the writes and leaves a surrounding transaction usable.
     """
     database = this_database()
     is_postgres = database.vendor == "postgresql"
@@ -185,7 +197,7 @@ def update_rows(model: _Model, rows: Sequence[Mapping[str, Any]]) -> None:
 
 
 def _json_batches(model: _Model, rows: list[_Values]) -> Iterator[list[_Values]]:
-    for name, convert in _converters(model):
+    for name, convert in json_converters(model):
         for row in rows if name in rows[0] else ():
             if row[name] is not None:
                 row[name] = convert(row[name])
@@ -193,83 +205,9 @@ def _json_batches(model: _Model, rows: list[_Values]) -> Iterator[list[_Values]]
         yield rows[first : first + _ROWS_PER_STATEMENT]
 
 
-@cache
-def _insert_statement(
-    model: _Model, or_update: tuple[str, ...], or_skip: bool
-) -> tuple[list[str], str]:
-    names = [name for name, field in _fields(model).items() if field is not model._meta.auto_field]
-    columns = ", ".join(f'"{name}"' for name in names)
-    sql = f"INSERT INTO {_table(model)} ({columns}) SELECT {columns} FROM {_records(model)}"
-    if or_update:
-        sql += f" ON CONFLICT (id) DO UPDATE SET {_assignments(or_update, 'excluded')}"
-    return names, f"{sql} ON CONFLICT DO NOTHING" if or_skip else sql
-
-
-@cache
-def _update_statement(model: _Model, names: tuple[str, ...]) -> str:
-    table, key = _table(model), model._meta.pk.attname
-    assignments = _assignments([name for name in names if name != key], "new")
-    # The planner can't count a document's rows. Without the list it may scan the table.
-    matching = f"{table}.{key} = new.{key} AND {_has_one_of_the_ids(model)}"
-    return f"UPDATE {table} SET {assignments} FROM {_records(model)} new WHERE {matching}"
-
-
-@cache
-def _delete_statement(model: _Model) -> str:
-    return f"DELETE FROM {_table(model)} WHERE {_has_one_of_the_ids(model)}"
-
-
-def _has_one_of_the_ids(model: _Model) -> str:
-    key = model._meta.pk
-    return f"{_table(model)}.{key.attname} = ANY(%s::{key.cast_db_type(this_database())}[])"
-
-
-@cache
-def _depends_on_order(model: _Model) -> bool:
-    """Says whether writes to different rows can interfere, through a sequence or a unique index."""
-    meta = model._meta
-    return bool(
-        meta.auto_field
-        or meta.unique_together
-        or any(each.unique and not each.primary_key for each in meta.concrete_fields)
-        or any(isinstance(each, models.UniqueConstraint) for each in meta.constraints)
-    )
-
-
 @lru_cache(maxsize=256)
 def _words_in(sql: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+", sql))
-
-
-@cache
-def _fields(model: _Model) -> dict[str, _Field]:
-    """Maps each attribute name, which is also the column's name, to its field."""
-    return {field.attname: field for field in model._meta.concrete_fields}
-
-
-@cache
-def _converters(model: _Model) -> list[tuple[str, Callable[[Any], Any]]]:
-    """Lists the columns whose Python value can't go into the JSON as it is, with a converter."""
-    found: list[tuple[str, Callable[[Any], Any]]] = []
-    for name, field in _fields(model).items():
-        if isinstance(field, models.BinaryField):
-            found.append((name, lambda value: "\\x" + value.hex()))
-        elif not type(field).get_prep_value.__module__.startswith("django."):
-            # A custom field that has its own stored form.
-            found.append((name, field.get_prep_value))
-    return found
-
-
-def _records(model: _Model) -> str:
-    return f"json_populate_recordset(NULL::{_table(model)}, %s)"
-
-
-def _assignments(names: Sequence[str], source: str) -> str:
-    return ", ".join(f'"{name}" = {source}."{name}"' for name in names)
-
-
-def _table(model: _Model) -> str:
-    return f'"{model._meta.db_table}"'
 
 
 def insert_selected(model: _Model, name: str, selected: models.QuerySet[Any], **same: Any) -> int:

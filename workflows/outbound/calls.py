@@ -7,31 +7,29 @@ could tell whether the request had been sent.
 import http.client
 import socket
 import ssl
-import threading
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
 
 import certifi
-from urllib3 import HTTPHeaderDict, HTTPResponse, Retry
-from urllib3.exceptions import HTTPError, InvalidHeader
+from urllib3 import HTTPHeaderDict, HTTPResponse
+from urllib3.exceptions import HTTPError
 from urllib3.util import Url
 
 from workflows.definition.files import MAX_FILE_BYTES
 from workflows.definition.values import MAX_VALUE_BYTES, is_plain_text
 from workflows.engine.effects import (
-    OUTCOME_UNKNOWN,
     EffectError,
     FailureKind,
-    Pushback,
     before_call,
 )
 from workflows.errors import TooLargeError
 from workflows.files.file import File
 from workflows.outbound.bodies import is_binary
+from workflows.outbound.deadline import Deadline
+from workflows.outbound.failures import no_connection, status_error
 from workflows.outbound.guard import AddressRefusedError, create_connection
 from workflows.outbound.urls import DEFAULT_PORTS, parse_http_url, port_of
 
@@ -43,12 +41,6 @@ _CHUNK_BYTES = 64 * 1024
 _MAX_INTERIM_ANSWERS = 100
 # Asked for by a header that was copied from a browser. urllib3 reads them only with more libraries.
 _UNREADABLE_ENCODINGS = {"br", "zstd", "compress", "dcb", "dcz"} - {*HTTPResponse.CONTENT_DECODERS}
-# A gateway may have passed the request on, and got no answer. The last two are Cloudflare's.
-_LOST_AT_GATEWAY = (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT, 520, 524)
-_PUSHBACKS: dict[int, Pushback] = {
-    HTTPStatus.TOO_MANY_REQUESTS: Pushback.THROTTLED,
-    HTTPStatus.SERVICE_UNAVAILABLE: Pushback.DOWN,
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,46 +118,6 @@ def send_over_network(
 transport = send_over_network
 
 
-def status_error(
-    who: str, status: int, headers: Mapping[str, str], said: str = "", *, only_reads: bool = False
-) -> EffectError:
-    """Build the error for a status outside 2xx. `said` must hold no secret."""
-    code = "http_error"
-    if status == HTTPStatus.TOO_MANY_REQUESTS:
-        failure_kind = FailureKind.UNSENT
-    elif status in _LOST_AT_GATEWAY and not only_reads:
-        failure_kind, code = FailureKind.CUT_OFF, OUTCOME_UNKNOWN
-    elif status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.REQUEST_TIMEOUT:
-        failure_kind = FailureKind.TRANSIENT
-    else:
-        failure_kind = FailureKind.PERMANENT
-    message = f"{who} answered {status} {http.client.responses.get(status, '')}".strip() + "."
-    if 300 <= status < 400:
-        message += " Redirects are not followed."
-    message, pushback = f"{message} {said}".strip(), _PUSHBACKS.get(status)
-    return EffectError(failure_kind, code, message, retry_after(headers), pushback=pushback)
-
-
-def provider_error(
-    who: str, status: int, headers: Mapping[str, str], said: str = ""
-) -> EffectError:
-    """Build a `status_error` for a messaging provider, whose 503 means that it took no message.
-
-    An unknown partner's 503 may come after it has acted.
-    """
-    error = status_error(who, status, headers, said)
-    if status == HTTPStatus.SERVICE_UNAVAILABLE:
-        error.failure_kind = FailureKind.UNSENT
-    return error
-
-
-def retry_after(headers: Mapping[str, str]) -> float:
-    try:
-        return Retry(retry_after_max=24 * 3600).parse_retry_after(headers.get("Retry-After", "0"))
-    except (InvalidHeader, ValueError, OverflowError):
-        return 0
-
-
 def _check_request(url: str, headers: Mapping[str, str]) -> None:
     try:
         parse_http_url(url)
@@ -175,35 +127,6 @@ def _check_request(url: str, headers: Mapping[str, str]) -> None:
         if not is_plain_text(value):
             message = f"The {name} header can't hold line breaks or other control characters."
             raise EffectError(FailureKind.PERMANENT, "invalid_request", message)
-
-
-class Deadline:
-    """A limit on a whole exchange. A socket's timeout is per read, so a slow drip outlasts it."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self._at = time.monotonic() + seconds
-
-    @property
-    def passed(self) -> bool:
-        return time.monotonic() >= self._at
-
-    @contextmanager
-    def cutting(self, connected: socket.socket) -> Iterator[None]:
-        def cut() -> None:
-            with suppress(OSError):
-                duplicate.shutdown(socket.SHUT_RDWR)
-
-        # TLS takes over the original, and its descriptor may be reused once that is closed.
-        with connected.dup() as duplicate:
-            timer = threading.Timer(self._at - time.monotonic(), cut)
-            timer.daemon = True
-            timer.start()
-            try:
-                yield
-            finally:
-                timer.cancel()
-                timer.join()
 
 
 class _FinalResponse(http.client.HTTPResponse):
@@ -246,17 +169,6 @@ def tls_context() -> ssl.SSLContext:
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
     return context
-
-
-def no_connection(who: str, error: OSError) -> EffectError:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        cause = f"its certificate is not trusted ({error.verify_message.rstrip('.')})"
-    elif isinstance(error, ssl.SSLError):
-        cause = "TLS could not be set up"
-    else:
-        cause = error.strerror or "it timed out"
-    message = f"Could not connect to {who}: {cause}."
-    return EffectError(FailureKind.UNSENT, "connection_failed", message, pushback=Pushback.DOWN)
 
 
 def _no_answer(target: Url, deadline: Deadline) -> EffectError:

@@ -32,8 +32,9 @@ from workflows.files.file import File
 from workflows.files.store import FileStore
 from workflows.models import Effect, Job
 from workflows.outbound import bodies
-from workflows.outbound.calls import TIMEOUT_SECONDS, Reply, call, status_error
+from workflows.outbound.calls import TIMEOUT_SECONDS, Reply, call
 from workflows.outbound.echoes import escaped_forms, without_echoes
+from workflows.outbound.failures import status_error
 from workflows.outbound.urls import BaseUrl, checked_header_names, parse_http_url, url_under
 from workflows.trigger_chain import DEPTH_HEADER
 from workflows.workspaces.connection_kinds import ConnectionKind, Secret, register_connection

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from workflows.definition.values import Json
 from workflows.errors import UnreadableError
-from workflows.redaction import hide_credentials
+from workflows.redaction.credentials import hide_credentials
 
 UNREADABLE = "This can't be decrypted."
 

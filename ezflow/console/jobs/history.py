@@ -14,7 +14,7 @@ from workflows.definition.values import Json, to_text
 from workflows.engine import Index
 from workflows.models import HistoryEntry
 from workflows.models.history_kinds import JobHistory
-from workflows.redaction import hide_credentials
+from workflows.redaction.credentials import hide_credentials
 
 _MAX_POST_SHOWN = 2000
 

@@ -16,7 +16,7 @@ from workflows.definition.values import Json, is_searchable, to_text
 from workflows.engine import get_workflow
 from workflows.models import Job, StoredValue
 from workflows.models.catalog import user_workflows
-from workflows.redaction import hide_credentials
+from workflows.redaction.credentials import hide_credentials
 from workflows.workspaces.models import Mode
 
 _PREVIEW_LENGTH = 80

@@ -14,7 +14,7 @@ from workflows.catalog.version_use import count_jobs_by_version
 from workflows.engine import get_workflow
 from workflows.errors import NotFoundError
 from workflows.models import Workflow, WorkflowVersion
-from workflows.redaction import hide_credentials_in_definition
+from workflows.redaction.credentials import hide_credentials_in_definition
 
 # Comparing takes time that grows with the square of this.
 MAX_COMPARED_LINES = 5_000

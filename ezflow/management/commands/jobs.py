@@ -16,7 +16,7 @@ from workflows.api.representations import (
 from workflows.definition.values import Json, to_json
 from workflows.engine import filter_by_origin, get_job, get_workflow
 from workflows.models.keys import checked_key
-from workflows.redaction import hide_credentials
+from workflows.redaction.credentials import hide_credentials
 from workflows.workspaces.models import Workspace
 from workflows.workspaces.tenants import get_workspace
 

@@ -20,7 +20,7 @@ from django.utils.module_loading import import_string
 from waits.channels.email.compose import Mail, one_line
 from waits.channels.email.smtp_errors import Stage, classify
 from workflows.engine.effects import EffectError, FailureKind, Pushback, before_call
-from workflows.outbound.calls import provider_error
+from workflows.outbound.failures import provider_error
 from workflows.workspaces.logos import Logo
 
 _TIMEOUT_SECONDS = 30

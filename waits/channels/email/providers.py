@@ -35,8 +35,8 @@ from waits.models import Message
 from workflows.definition.addresses import normalize_address
 from workflows.engine.effects import EffectError, FailureKind, Pushback
 from workflows.errors import InvalidError
-from workflows.outbound.calls import provider_error
 from workflows.outbound.echoes import without_echoes
+from workflows.outbound.failures import provider_error
 from workflows.outbound.sessions import GuardedSession
 
 # Recipients can read metadata, so it holds only the message's id.

@@ -20,7 +20,8 @@ from waits.channels.email.compose import address_of, domain_of
 from waits.channels.email.smtp_errors import Stage, classify, is_refusal_of_a_mail, may_be_stale
 from waits.channels.email.smtp_pool import Pool, PoolTimeoutError, Slot
 from workflows.engine.effects import EffectError, FailureKind, Pushback, before_call
-from workflows.outbound.calls import Deadline, tls_context
+from workflows.outbound.calls import tls_context
+from workflows.outbound.deadline import Deadline
 from workflows.outbound.guard import create_connection
 
 Security: TypeAlias = Literal["none", "starttls", "tls"]

@@ -28,8 +28,9 @@ from workflows.engine.effects import (
     register_effect,
 )
 from workflows.models import Effect, Job
-from workflows.outbound.calls import Reply, call, provider_error
+from workflows.outbound.calls import Reply, call
 from workflows.outbound.echoes import without_echoes
+from workflows.outbound.failures import provider_error
 from workflows.workspaces.connections import load_connection
 
 # Meta answers these with 400, as it does permanent errors.
