@@ -1,6 +1,5 @@
 """Starts, finds and cancels the Jobs of the built-in ask workflow."""
 
-import hashlib
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -14,7 +13,7 @@ from workflows.engine import advance_now, cancel_job, get_job, lock_jobs, start_
 from workflows.errors import ConflictError, InvalidError, NotFoundError
 from workflows.models import Job
 from workflows.models.catalog import ASK_NAME, BUILT_IN_PREFIX, definition_of
-from workflows.models.keys import checked_key
+from workflows.models.keys import digest_of_key
 from workflows.workspaces.models import Workspace
 
 SLUG = f"{BUILT_IN_PREFIX}ask"
@@ -87,8 +86,7 @@ def cancel_ask(job: Job, *, actor: str) -> None:
 
 def _callers_own(key: str, actor: str) -> str:
     """Keep callers' idempotency keys apart, or a repeat would give one another's ask."""
-    digest = hashlib.sha256(checked_key(key, "The idempotency key").encode()).hexdigest()
-    return f"{actor} {digest}"
+    return f"{actor} {digest_of_key(key)}"
 
 
 def find_ask(workspace: Workspace, mode: str, id: UUID | str, *, made_by: str | None = None) -> Job:

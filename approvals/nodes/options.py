@@ -4,7 +4,7 @@ from typing import Annotated, TypeAlias
 
 from pydantic import AfterValidator, Field
 
-from workflows.definition.error_messages import quoted
+from workflows.definition.error_messages import first_repeated, quoted
 from workflows.definition.fields import FreeText, Identifier, ListOf, Schema, Templated
 from workflows.definition.form_fields import OneLine
 
@@ -41,8 +41,7 @@ class AnswerOption(Schema):
 
 
 def _distinct(options: list[AnswerOption]) -> list[AnswerOption]:
-    ids = [option.id for option in options]
-    if repeated := next((id for id in ids if ids.count(id) > 1), None):
+    if repeated := first_repeated([option.id for option in options]):
         raise ValueError(f"Two options have the id {quoted(repeated)}.")
     return options
 

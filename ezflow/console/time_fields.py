@@ -6,8 +6,8 @@ from typing import Any
 from django import forms
 from django.utils import timezone
 
+from ezflow.console.form_errors import as_validation_error
 from workflows.definition.times import Duration, parse_instant, parse_when
-from workflows.errors import InvalidError
 
 
 class InstantField(forms.DateTimeField):
@@ -16,10 +16,8 @@ class InstantField(forms.DateTimeField):
     def to_python(self, value: Any) -> datetime | None:
         if value in self.empty_values:
             return None
-        try:
+        with as_validation_error():
             return parse_instant(value, timezone.get_current_timezone())
-        except InvalidError as error:
-            raise forms.ValidationError(error.message) from None
 
 
 class DurationOrInstantField(forms.CharField):
@@ -30,10 +28,8 @@ class DurationOrInstantField(forms.CharField):
         if not text:
             return text
         zone = timezone.get_current_timezone()
-        try:
+        with as_validation_error():
             when = parse_when(text, zone)
-        except InvalidError as error:
-            raise forms.ValidationError(error.message) from None
         return when.text if isinstance(when, Duration) else when.in_zone(zone).isoformat()
 
 

@@ -57,6 +57,10 @@ def listed(names: Iterable[str]) -> str:
     return shown if len(ordered) <= _MAX_LISTED else f"{shown}, …"
 
 
+def first_repeated(names: Sequence[str]) -> str | None:
+    return next((name for name in names if names.count(name) > 1), None)
+
+
 def nearest(name: str, known: Collection[str]) -> str | None:
     by_folded = {each.lower(): each for each in known}
     matches = get_close_matches(name[:_MAX_QUOTED].lower(), by_folded, n=1, cutoff=0.7)

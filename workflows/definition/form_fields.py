@@ -12,7 +12,7 @@ from typing import Annotated, ClassVar, Final, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, model_validator
 
-from workflows.definition.error_messages import quoted
+from workflows.definition.error_messages import first_repeated, quoted
 from workflows.definition.fields import (
     FreeText,
     Holds,
@@ -317,8 +317,7 @@ def _has_no_template(value: Json) -> bool:
 
 
 def distinct_fields(fields: list[FormField]) -> list[FormField]:
-    names = [field.name for field in fields]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
+    if repeated := first_repeated([field.name for field in fields]):
         raise ValueError(f"Two fields are named {quoted(repeated)}.")
     return fields
 

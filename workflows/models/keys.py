@@ -1,5 +1,7 @@
 """Checks the keys that rows are searched by: sessions, correlation ids and idempotency keys."""
 
+import hashlib
+
 from workflows.definition.values import MAX_KEY_LENGTH, is_searchable
 from workflows.errors import InvalidError
 from workflows.link_tokens import holds_token
@@ -17,3 +19,7 @@ def storable_key(key: object, what: str) -> str:
     if holds_token(text := checked_key(key, what)):
         raise InvalidError("invalid_key", f"{what} holds a link, and a link is never stored.")
     return text
+
+
+def digest_of_key(key: str) -> str:
+    return hashlib.sha256(checked_key(key, "The idempotency key").encode()).hexdigest()

@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 
 from ezflow.console.confirming import confirm
+from ezflow.console.form_errors import as_validation_error
 from ezflow.console.jobs.actions import facts_of, own_job
 from ezflow.console.jobs.diagnosis import purpose
 from ezflow.console.jobs.open_waits import describe_waits
@@ -22,7 +23,7 @@ from waits.events.topics import keyed_topic
 from waits.models import CommWaitPool, Event, Listener
 from workflows.definition.loader import load_document
 from workflows.definition.values import Json
-from workflows.errors import ConflictError, EzFlowError, ForbiddenError
+from workflows.errors import ConflictError, ForbiddenError
 from workflows.models import Job
 from workflows.redaction import Redaction
 from workflows.workspaces.models import Mode
@@ -47,10 +48,8 @@ class EventForm(forms.Form):
 
     def clean_payload(self) -> Json:
         text = self.cleaned_data["payload"]
-        try:
+        with as_validation_error():
             return load_document(text, what="The payload").data if text else None
-        except EzFlowError as error:
-            raise forms.ValidationError(error.message) from None
 
 
 def _require_test_mode(job: Job) -> None:

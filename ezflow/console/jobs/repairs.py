@@ -8,6 +8,7 @@ from django import forms
 from django.http import HttpResponse
 
 from ezflow.console.confirming import confirm
+from ezflow.console.form_errors import as_validation_error
 from ezflow.console.jobs.actions import facts_of, own_job, own_step
 from ezflow.console.jobs.data import readable, words
 from ezflow.console.jobs.selection import Selection, dotted
@@ -19,7 +20,6 @@ from workflows.definition.strict_json import parse_json
 from workflows.definition.values import Json
 from workflows.engine import can_retry_item, resolve_step, retry_item, why_unresolvable
 from workflows.engine.effects import IN_DOUBT
-from workflows.errors import EzFlowError
 from workflows.models import Job, Step
 from workflows.models.history_kinds import JobHistory
 from workflows.redaction import Redaction
@@ -95,10 +95,8 @@ class OutputForm(forms.Form):
         )
 
     def clean_output(self) -> Json:
-        try:
+        with as_validation_error():
             return parse_json(self.cleaned_data["output"] or "null", "This")
-        except EzFlowError as error:
-            raise forms.ValidationError(error.message) from None
 
 
 def _facts(job: Job, step: Step) -> dict[str, object]:

@@ -13,6 +13,7 @@ from django.template.defaultfilters import pluralize
 
 from approvals.start_forms.form import InputForm
 from ezflow.console.confirming import confirm
+from ezflow.console.form_errors import as_validation_error
 from ezflow.console.shell import Visit
 from ezflow.console.workflows.listing import count_unfinished
 from workflows import catalog
@@ -52,10 +53,8 @@ class StartForm(StartOptions):
             self.fields["input"].help_text = f"The definition mentions {listed(names)}."
 
     def clean_input(self) -> Json:
-        try:
+        with as_validation_error():
             return parse_json(self.cleaned_data["input"] or "{}", "This")
-        except EzFlowError as error:
-            raise forms.ValidationError(error.message) from None
 
 
 class DisableForm(forms.Form):

@@ -1,6 +1,5 @@
 """Finds the Jobs that idempotency keys have started before."""
 
-import hashlib
 from collections.abc import Collection
 
 from django.db.models import prefetch_related_objects
@@ -8,17 +7,12 @@ from django.db.models import prefetch_related_objects
 from workflows.db.statements import InIds, Param, Statement
 from workflows.errors import ConflictError, MismatchError
 from workflows.models import Job, UsedIdempotencyKey, Workflow
-from workflows.models.keys import checked_key
 
 _ERASED = Statement(
     UsedIdempotencyKey.objects.filter(
         InIds("digest", "digests"), workflow_id=Param("workflow"), mode=Param("mode")
     )
 )
-
-
-def digest_of_key(key: str) -> str:
-    return hashlib.sha256(checked_key(key, "The idempotency key").encode()).hexdigest()
 
 
 class UsedKeys:

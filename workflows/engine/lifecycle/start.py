@@ -12,7 +12,7 @@ from django.db.models import Model
 from workflows.db.bulk import writing
 from workflows.definition.files import file_values_in
 from workflows.definition.values import Json
-from workflows.engine.lifecycle.idempotency import UsedKeys, difference_between, digest_of_key
+from workflows.engine.lifecycle.idempotency import UsedKeys, difference_between
 from workflows.engine.lifecycle.lookup import get_workflow
 from workflows.engine.lifecycle.new_jobs import (
     checked_priority,
@@ -34,7 +34,7 @@ from workflows.errors import (
 )
 from workflows.files.store import FileStore
 from workflows.models import FileUse, Job, JobOrigin, Workflow
-from workflows.models.keys import storable_key
+from workflows.models.keys import digest_of_key, storable_key
 from workflows.models.subjects import describe_subject
 from workflows.queue.wakeups import TURNS, notify
 from workflows.workspaces.budget import Spender, spend
