@@ -94,7 +94,7 @@ def _dispatch(command: str, arguments: list[str], wants_help: bool) -> None:
 
 
 def _set_up_django() -> None:
-    """Spare the garbage collector all that start-up builds, both meanwhile and at exit."""
+    """Keep the garbage collector from scanning what start-up builds, now and at exit."""
     gc.disable()
     django.setup()
     gc.freeze()

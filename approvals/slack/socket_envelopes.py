@@ -1,4 +1,4 @@
-"""What becomes of a click that came over a socket."""
+"""Handles a click that Slack sent over a Socket Mode WebSocket."""
 
 import logging
 

@@ -88,7 +88,7 @@ class SocketKeeper:
         return SlackSocket.objects.filter(holder=self._id)
 
     def _keep(self) -> bool:
-        """Brings the listeners and the rows into line, and says whether there are any rows."""
+        """Starts and stops listeners to match the rows, and says whether there are any rows."""
         places = list(SlackSocket.objects.order_by("id"))
         if places and why_no_sockets():
             places = []
@@ -115,7 +115,7 @@ class SocketKeeper:
         return bool(free.update(holder=self._id, due_at=now + LEASE, **values))
 
     def _tend(self, place: SlackSocket) -> None:
-        """Starts a row's listener if it has none, and stores how that stands."""
+        """Starts a row's listener if it has none, and stores the listener's status."""
         from approvals.slack.socket_listener import Listener
 
         if place.id not in self._listeners:

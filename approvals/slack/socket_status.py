@@ -1,4 +1,4 @@
-"""Which connections use Socket Mode, and how their WebSockets stand."""
+"""Which connections use Socket Mode, and the status of their WebSockets."""
 
 import hashlib
 from collections import defaultdict
@@ -29,7 +29,7 @@ _TIME_TO_CONNECT = timedelta(seconds=15)
 
 
 class SocketState(StrEnum):
-    """From best to worst. A connection stands as its best socket does."""
+    """From best to worst. A connection has the status of its best socket."""
 
     CONNECTED = "connected"
     CONNECTING = "connecting"
@@ -43,7 +43,7 @@ def digest(*parts: str) -> str:
 
 @receiver(post_save, sender=Connection)
 def _keep_places(instance: Connection, raw: bool, **_: Any) -> None:
-    """Gives a saved connection the places for its sockets. Those that still work are kept."""
+    """Creates a saved connection's `SlackSocket` rows, and keeps those that still work."""
     if raw:
         return
     places = SlackSocket.objects.filter(connection=instance)
@@ -65,7 +65,7 @@ def _keep_places(instance: Connection, raw: bool, **_: Any) -> None:
 
 
 def why_no_sockets() -> Failed | None:
-    """Says why this database may open none: a copy would take the original's clicks.
+    """Says why no socket may open, as when a copied database would take the original's clicks.
 
     An operator's pause is no reason, since answers are still stored during one.
     """

@@ -45,7 +45,7 @@ def is_in_our_team(question: SlackQuestion, click: Click) -> bool:
 
 
 def is_plainly_an_outsider(question: SlackQuestion, click: Click) -> bool:
-    """Says whether the click alone shows that. In a Grid, only a look-up can."""
+    """Says whether the click proves that the user is in the team. In a Grid it never does."""
     if not is_in_our_team(question, click):
         return True
     return _is_from_another_team(question, click) and not (question.grid or click.grid)
@@ -68,7 +68,7 @@ def needs_check(wait: CommWaitPool, question: SlackQuestion, click: Click) -> bo
 
 
 def _excludes_by_address(wait: CommWaitPool) -> bool:
-    """Says whether someone is excluded whom only their address would give away."""
+    """Says whether the wait excludes someone who can be recognised only by their address."""
     return any(person.address and not person.account for person in rules_of(wait).barred)
 
 

@@ -123,7 +123,7 @@ def unaccepted(workspace: Workspace) -> QuerySet[Invitation]:
 
 
 def with_statuses(workspace: Workspace) -> list[tuple[Invitation, str]]:
-    """List those that are not accepted. It asks once about each sender, however many they sent."""
+    """List the invitations that are not accepted, checking each sender's rights only once."""
     may_invite = cache(_may_invite)
     return [(each, status_of(each, may_invite)) for each in unaccepted(workspace)]
 
@@ -150,7 +150,7 @@ def revoke_invitation(workspace: Workspace, email: str) -> None:
 
 
 def lock_invitation(invitation: Invitation) -> Invitation | None:
-    """Read it again under its workspace's lock. None if it has been revoked or replaced since."""
+    """Reload an invitation under its workspace's lock. None if it was revoked or replaced."""
     lock_members(invitation.workspace)
     return Invitation.objects.filter(digest=invitation.digest).first()
 

@@ -66,7 +66,7 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def _comes_from_our_page(request: HttpRequest) -> bool:
-    """Go by the Origin header, which a browser doesn't let another site write."""
+    """Check the Origin header, which a browser doesn't let another site write."""
     ours = [f"{request.scheme}://{request.get_host()}", *settings.CSRF_TRUSTED_ORIGINS]
     return request.headers.get("Origin") in ours
 

@@ -1,4 +1,4 @@
-"""The posts to a callback's link that its `until` passes over. Each leaves the link good."""
+"""Records the posts to a callback that don't satisfy its `until`. The link stays valid."""
 
 from typing import NamedTuple
 

@@ -57,7 +57,7 @@ def _obstacle(wait: CommWaitPool, message: Message) -> str | None:
 
 
 def _was_sent_too_late(wait: CommWaitPool, message: Message) -> bool:
-    """A deadline comes nearer while a message is held up if it is fixed, or its wait has begun."""
+    """Say whether a delayed message loses time: the deadline is fixed, or the wait has begun."""
     began = wait.created_at
     if message.sent_at > began and leaves_too_little(
         began_at=began, due_at=began, reached_at=message.sent_at, deadline=wait.expires_at

@@ -72,7 +72,7 @@ class Incoming:
 
 
 class SocketStatus(NamedTuple):
-    """How a connection stands that listens to its provider over a socket."""
+    """The status of a connection that listens to its provider over a socket."""
 
     # "connected", "connecting", "down" or "refused".
     state: str
@@ -104,7 +104,7 @@ class ConnectionKind(Schema):
 
     @classmethod
     def socket_status(cls, connection: Connection) -> SocketStatus | None:
-        """Say how the connection's socket stands, or return None if it has none."""
+        """Return the status of the connection's socket, or None if it has none."""
         return None
 
     def secrets(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What needs a person. Each kind is one query, which both the overview and its list read."""
+"""Problems that need an operator. The overview and the list share one query for each kind."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

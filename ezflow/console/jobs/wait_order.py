@@ -23,7 +23,7 @@ _SETBACKS = (
 
 
 def trouble_first(job: Job, waits: QuerySet[CommWaitPool]) -> QuerySet[CommWaitPool]:
-    """Put first the waits that can't reach someone, and then those that have had a setback."""
+    """Put first the waits that can't reach someone, then those whose history shows a problem."""
     silent = Recipient.objects.filter(wait__in=waits, may_answer=True).order_by("id")
     undelivered = silent.filter(delivery__in=_UNDELIVERED)
     revoked, _ = revoked_recipients(job.workspace_id, silent)

@@ -3,7 +3,7 @@
 from django.http import HttpResponse, JsonResponse
 
 from ezflow.console.shell import Visit
-from ezflow.console.workflows.verdicts import typed_text
+from ezflow.console.workflows.text_checks import typed_text
 from workflows.definition.children import child_slugs
 from workflows.definition.editing.completion import complete
 from workflows.definition.editing.field_help import node_field

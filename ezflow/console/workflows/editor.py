@@ -11,7 +11,7 @@ from django.template.loader import render_to_string
 
 from ezflow.console.shell import Visit
 from ezflow.console.workflows.assistance import palette, sample_address
-from ezflow.console.workflows.verdicts import examine, typed_text
+from ezflow.console.workflows.text_checks import examine, typed_text
 from ezflow.console.workflows.versions import (
     differences,
     get_version,

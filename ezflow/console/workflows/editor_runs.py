@@ -14,7 +14,7 @@ from ezflow.console.jobs.open_waits import open_waits_of
 from ezflow.console.jobs.selection import Selection, progress_of
 from ezflow.console.shell import Visit
 from ezflow.console.workflows.actions import StartForm, StartOptions
-from ezflow.console.workflows.verdicts import check_text, digest_of, linked_graph, typed_text
+from ezflow.console.workflows.text_checks import check_text, digest_of, linked_graph, typed_text
 from workflows.catalog import draft_workflow, why_no_clean_up
 from workflows.definition.checks import DefinitionError, Diagnostic
 from workflows.definition.graph import Definition
@@ -28,7 +28,7 @@ from workflows.workspaces.requirements import warnings_about_setup
 
 
 class _Subject:
-    """What a run would be of. Only an owner may run a text that has not been saved."""
+    """The definition that a test run would use. Only an owner may run a text that has not been saved."""
 
     def __init__(self, visit: Visit) -> None:
         self._visit, slug = visit, visit.request.POST.get("slug", "")

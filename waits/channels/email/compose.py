@@ -30,7 +30,7 @@ _RECURRING_HEADERS = ("content-type", "content-transfer-encoding", "mime-version
 
 
 class _Headers(HeaderRegistry):
-    """Remembers its work. The email package parses a header at each use, and makes it a class."""
+    """Caches parsed headers, since the email package parses one and builds a class at each use."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -28,8 +28,8 @@ from workflows.definition.analysis.noes import (
     noes_of,
 )
 from workflows.definition.analysis.onward_paths import OnwardPaths, witnesses_of
-from workflows.definition.analysis.rehearsal import until_of
 from workflows.definition.analysis.satisfying_noes import SatisfyingNoes
+from workflows.definition.analysis.simulation import until_of
 from workflows.definition.children import ANY_OUTPUT, ChildCall, Questions, Telling
 from workflows.definition.error_messages import quoted
 from workflows.definition.graph import Definition, Edge, Graph

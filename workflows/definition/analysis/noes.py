@@ -51,14 +51,14 @@ class NegativeOutcome:
         return EXHAUSTED in self.labels and self.ignored is None
 
     def outside_in(self) -> list[NegativeOutcome]:
-        """List it as each loop passes it on, and last as the step itself has it."""
+        """List this "no" as each enclosing loop reports it, and last as the step itself does."""
         return [self, *(self.ignored.outside_in() if self.ignored else ())]
 
 
 def noes_of(
     node: Node, graph: Graph, questions_at: Callable[[str], Questions]
 ) -> Iterator[NegativeOutcome]:
-    """Yield those of a node that is no loop, whether or not anything deals with them."""
+    """Yield each "no" of a node that is not a loop, whether or not the graph handles it."""
     if node.child_call:
         yield from _child_outcomes(node, graph, questions_at(node.id))
     else:

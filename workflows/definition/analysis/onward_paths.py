@@ -19,7 +19,7 @@ class OnwardPaths:
         self._dataflow, self._unknown = dataflow, unknown
 
     def leads_to_fail(self, outcome: NegativeOutcome, graph: Graph) -> bool:
-        """Tell whether it surely ends in a FAIL, at once or by way of a test of it."""
+        """Tell whether the "no" surely leads to a FAIL, directly or through a test of it."""
         taken = [edge for edge in graph.outgoing[outcome.node] if edge.label in outcome.labels]
         _, tests, _ = self.untested(outcome, list(taken), graph)
         targets = [edge.target for edge in taken]

@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from workflows.definition.analysis.noes import NegativeOutcome
-from workflows.definition.analysis.rehearsal import (
+from workflows.definition.analysis.simulation import (
     Ending,
     UnknownError,
     answers,
-    rehearse,
     render_field,
+    simulate,
 )
 from workflows.definition.graph import Definition
 from workflows.definition.node import Container
@@ -30,8 +30,8 @@ def output_examples(
         return {}, {}
     yes, refusal = Ending.after(no, graph)
     earlier = answers(graph, graph.ancestors(node.id), approving=True)
-    after_yes = rehearse(graph, node.id, yes, answers(graph, graph.nodes, approving=True))
-    after_no = rehearse(graph, node.id, refusal, earlier)
+    after_yes = simulate(graph, node.id, yes, answers(graph, graph.nodes, approving=True))
+    after_no = simulate(graph, node.id, refusal, earlier)
     parts: dict[Path, Json] = {("output",): written}
     if isinstance(written, dict):
         parts = {("output", name): value for name, value in written.items()}

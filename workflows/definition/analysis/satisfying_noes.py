@@ -9,12 +9,12 @@ from workflows.definition.analysis.dataflow import Dataflow
 from workflows.definition.analysis.evidence import FAILED_ITEM, Evidence
 from workflows.definition.analysis.noes import FAILS, TIMED_OUT, NegativeOutcome, noes_of
 from workflows.definition.analysis.onward_paths import OnwardPaths, witnesses_of
-from workflows.definition.analysis.rehearsal import (
+from workflows.definition.analysis.simulation import (
     Ending,
     Partial,
-    Rehearsal,
+    Simulation,
     answers,
-    rehearse,
+    simulate,
     until_of,
 )
 from workflows.definition.children import Questions
@@ -90,8 +90,8 @@ class SatisfyingNoes:
         read = (self._dataflow.late_origins(it) for it in loops if isinstance(it, Container))
         return set().union(*read)
 
-    def _items(self, loop: Container, case: _Case) -> Iterator[tuple[Rehearsal, Rehearsal]]:
-        """Play an item with a yes and with the "no", for each of the case's endings."""
+    def _items(self, loop: Container, case: _Case) -> Iterator[tuple[Simulation, Simulation]]:
+        """Simulate an item with a yes and with the "no", for each of the case's endings."""
         body, id = self._definition.body(loop.id), case.no.node
         approved = answers(body, body.nodes, approving=True)
         # Where `until` weighs this answer with others, or the "no" leads on to them, the author
@@ -105,8 +105,8 @@ class SatisfyingNoes:
         if not self._questions_at(id).asks:
             winner = next((rival for rival in body.rivals(id) if rival in approved), id)
         for yes, no in case.endings:
-            after_yes = rehearse(body, winner, yes if winner == id else approved[winner], approved)
-            yield after_yes, rehearse(body, id, no, refused, reached)
+            after_yes = simulate(body, winner, yes if winner == id else approved[winner], approved)
+            yield after_yes, simulate(body, id, no, refused, reached)
 
     def _through(self, loop: Container, case: _Case) -> _Case:
         """Turn a "no" in an inner loop, given in each of its items, into that loop's own."""
@@ -138,12 +138,12 @@ def _passed_on(
     )
 
 
-def _until_after(loop: Container, item: Rehearsal) -> set[bool]:
+def _until_after(loop: Container, item: Simulation) -> set[bool]:
     """Find what the loop's `until` may give. An item that fails does not satisfy it."""
     return item.may_give(until_of(loop)) if loop.has_goal and not item.fails else {False}
 
 
-def _ending_of(loop: Container, item: Rehearsal, length: int, read: set[Origin]) -> Ending:
+def _ending_of(loop: Container, item: Simulation, length: int, read: set[Origin]) -> Ending:
     """Tell how the loop ends if all its items go like this one."""
     if item.fails and not loop.tolerates_failure:
         return Ending(FAILS, Partial(missing=["results"]))
@@ -155,7 +155,7 @@ def _ending_of(loop: Container, item: Rehearsal, length: int, read: set[Origin])
     return Ending(ends | labels, output) if len(labels) == 1 else Ending(ends, output, labels)
 
 
-def _result_of(item: Rehearsal, read: set[Origin]) -> Mapping[str, object]:
+def _result_of(item: Simulation, read: set[Origin]) -> Mapping[str, object]:
     """Build an item's result. List filters copy it whole, so it is plain data if that will do."""
     if item.fails:
         return FAILED_ITEM

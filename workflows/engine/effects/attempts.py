@@ -113,7 +113,7 @@ def perform(attempt: Attempt, *, in_worker: bool = False) -> Attempt:
 
 
 def _stop_if_window_is_closed(attempt: Attempt) -> None:
-    """Raises if the effect may not leave now. What has begun may finish."""
+    """Raises outside the effect's send window. A call that has begun may finish."""
     if attempt.effect.has_window and not attempt.called:
         attempt.held_until = attempt.effect.window_opens_at(clock.now())
         if attempt.held_until:

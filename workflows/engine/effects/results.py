@@ -196,7 +196,7 @@ def _conclude(tx: JobTransaction, attempt: Attempt) -> bool:
 
 
 def _hold_until_window_opens(tx: JobTransaction, effect: Effect, opens_at: datetime) -> None:
-    """Releases an effect, using no attempt. The closed hours don't count among its 24."""
+    """Releases an effect, using no attempt. Closed hours don't count towards its 24-hour limit."""
     since = effect.deferred_at and min(effect.deferred_at + (opens_at - tx.now), opens_at)
     _release(effect, due_at=opens_at, attempt=effect.attempt - 1, deferred_at=since)
     tx.add_history(effect.job, JobHistory.SEND_WINDOW_CLOSED, effect, until=format_time(opens_at))

@@ -32,7 +32,7 @@ def retry_item(job: Job, node: str, index: Index, *, actor: str = "") -> None:
 
 
 def can_retry_item(job: Job, node: str, index: Index) -> bool:
-    """Says whether the item could be taken up now. It needs no lock, and changes nothing."""
+    """Says whether the item could be retried now. It needs no lock, and changes nothing."""
     try:
         take_up_item(job, _loop_of(job.definition, node, index), index)
     except EzFlowError:

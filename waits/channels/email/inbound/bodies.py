@@ -34,7 +34,7 @@ def body_text(mail: EmailMessage) -> str:
 
 
 def part_text(part: Message) -> str:
-    """Decode one part. What can't be decoded leaves a mark, so that the rest chooses nothing."""
+    """Decode one part. A broken one is marked as cut, so that it is not taken for an answer."""
     known_defects = len(part.defects)
     data = part.get_payload(decode=True)
     data = data if isinstance(data, bytes) else b""

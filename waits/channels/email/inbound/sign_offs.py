@@ -1,4 +1,4 @@
-"""Finding a short answer above a signature. In doubt there is none, lest a condition be lost."""
+"""Finds a short answer above a signature, unless the lines below it might add a condition."""
 # ruff: noqa: RUF001
 
 import re

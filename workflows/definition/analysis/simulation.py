@@ -1,4 +1,4 @@
-"""Plays a graph through on paper, given how some steps end, to see what templates then give."""
+"""Simulates a run in which only some steps' endings are known, to see what templates give."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _of_child(output: Json) -> Partial:
     return Partial({"output": Partial(output) if isinstance(output, dict) else output})
 
 
-class Rehearsal:
+class Simulation:
     """A run of `graph` in which the step `sure` runs, and wins its race.
 
     A step that has an entry in `endings` gives that output, unless it is surely skipped.
@@ -104,7 +104,7 @@ class Rehearsal:
                 self.is_possible, runs = runs is not False, True
             elif runs is not False and (rivals := graph.rivals(id)):
                 runs = False if sure in rivals else None
-            self._play(graph.nodes[id], runs, endings.get(id))
+            self._run_node(graph.nodes[id], runs, endings.get(id))
 
     @property
     def steps(self) -> Partial:
@@ -129,7 +129,7 @@ class Rehearsal:
         return Partial({"steps": Partial(steps), "context": Partial(context)})
 
     def may_give(self, condition: Template) -> set[bool]:
-        """Find what a condition may give. Nothing, if it surely fails."""
+        """Find the values that a condition may have. There are none if it surely raises."""
         lone = lone_output(condition.nodes)
         assert lone
         return self._truths(lone.inner)
@@ -155,7 +155,7 @@ class Rehearsal:
         return {value} if isinstance(value, bool) else set()
 
     def _is_reached(self, id: str) -> bool | None:
-        """Tell whether the edges lead to the node. None if they may."""
+        """Tell whether the node is reached, or return None if that is unknown."""
         taken = [self._is_taken(edge) for edge in self._graph.incoming[id]] or [True]
         decisive = self._graph.nodes[id].join != "all"
         if decisive in taken:
@@ -167,7 +167,7 @@ class Rehearsal:
             return False
         return edge.label in ending.labels or (None if edge.label in ending.perhaps else False)
 
-    def _play(self, node: Node, runs: bool | None, given: Ending | None) -> None:
+    def _run_node(self, node: Node, runs: bool | None, given: Ending | None) -> None:
         keys = node.output_names() if node.writes_context else ()
         if runs is False:
             self._skipped.add(node.id)
@@ -211,14 +211,14 @@ class Rehearsal:
         return []
 
 
-def rehearse(graph: Graph, id: str, ending: Ending, *others: Mapping[str, Ending]) -> Rehearsal:
-    """Play the step's ending with the first of the `others` that lets it run, or else with none."""
-    tries = (Rehearsal(graph, {**each, id: ending}, id) for each in others)
-    return next((it for it in tries if it.is_possible), None) or Rehearsal(graph, {id: ending}, id)
+def simulate(graph: Graph, id: str, ending: Ending, *others: Mapping[str, Ending]) -> Simulation:
+    """Simulate a step's ending, with the first set of `others` that lets the step run, if any."""
+    tries = (Simulation(graph, {**each, id: ending}, id) for each in others)
+    return next((it for it in tries if it.is_possible), None) or Simulation(graph, {id: ending}, id)
 
 
 def answers(graph: Graph, ids: Collection[str], *, approving: bool) -> dict[str, Ending]:
-    """Have each approval among these nodes approved, or else rejected."""
+    """Map each approval among these nodes to its ending when it is approved, or when rejected."""
     routes = {
         id: graph.nodes[id].routes(graph.labels(id)) for id in ids if graph.nodes[id].approves
     }

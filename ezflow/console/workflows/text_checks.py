@@ -1,4 +1,4 @@
-"""What the editor says of a text: its faults and warnings, its graph, and its nodes' lines."""
+"""Checks the editor's text, and returns its errors, warnings, graph and the lines of its nodes."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
