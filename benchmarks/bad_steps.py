@@ -12,16 +12,14 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
 import psycopg
 
+from benchmarks.stack import new_stack
 from tests.support.http import HttpServer, reply
-from tests.support.installations import Stack
 from tests.support.processes import wait_until
-from tests.support.servers import PostgresServer, RedisServer
 from tests.support.smtp import SmtpServer
 
 APPROVER = "ops@example.com"
@@ -164,11 +162,9 @@ def main() -> None:
         "EZFLOW_ALLOWED_NETWORKS": "127.0.0.1/32",
     }
     with ExitStack() as held:
-        directory = held.enter_context(TemporaryDirectory())
-        servers = held.enter_context(PostgresServer(fsync=True)), held.enter_context(RedisServer())
         smtp, bank = held.enter_context(TimedSmtpServer()), held.enter_context(HttpServer())
         bank.default = slow_payment
-        stack = held.enter_context(Stack(directory, *servers, smtp.url, **variables))
+        stack = held.enter_context(new_stack(smtp.url, **variables))
         stack.start().wait_ready()
         run = Run(stack, smtp, bank)
         run.load(options.seconds, options.busy)

@@ -7,14 +7,11 @@ workers run the Jobs. Each start has checked inputs, a default and an idempotenc
 """
 
 import argparse
-import tempfile
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack
 from typing import Any
 
-from tests.support.installations import Stack
-from tests.support.servers import PostgresServer, RedisServer
+from benchmarks.stack import new_stack
 from tests.support.smtp import SmtpServer
 
 TARGET_PER_SECOND = 2000
@@ -64,12 +61,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lists", type=int, default=20)
     options = parser.parse_args()
-    with ExitStack() as stack:
-        directory = stack.enter_context(tempfile.TemporaryDirectory())
-        smtp = stack.enter_context(SmtpServer())
-        postgres = stack.enter_context(PostgresServer(fsync=True))
-        system = Stack(directory, postgres, stack.enter_context(RedisServer()), smtp.url)
-        stack.enter_context(system).start().wait_ready()
+    with SmtpServer() as smtp, new_stack(smtp.url) as system:
+        system.start().wait_ready()
         rate = measure(system, options.lists)
     print(f"Target: {TARGET_PER_SECOND:,} a second in lists.")
     raise SystemExit(rate < TARGET_PER_SECOND)

@@ -2,13 +2,11 @@
 
 import argparse
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from benchmarks.stack import new_stack
 from chaos.installation import set_up
-from tests.support.installations import Stack
-from tests.support.servers import PostgresServer, RedisServer
 from tests.support.smtp import SmtpServer
 
 COUNT = {
@@ -64,13 +62,7 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.counters", description=__doc__)
     parser.add_argument("--jobs", type=int, default=1000, help="a tenth more start with ?wait=")
     options = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory(prefix="ezflow-benchmark-") as directory,
-        SmtpServer() as smtp,
-        PostgresServer() as postgres,
-        RedisServer() as redis,
-        Stack(directory, postgres, redis, smtp.url) as stack,
-    ):
+    with SmtpServer() as smtp, new_stack(smtp.url, fsync=False) as stack:
         stack.start("web", "beat", "worker", "worker.2", "worker.3")
         met = measure(stack, set_up(stack, {}, {"count": COUNT}), options.jobs)
     sys.exit(0 if met else "A target was missed.")

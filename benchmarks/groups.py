@@ -9,14 +9,11 @@ its start until its own mail has arrived.
 
 import argparse
 import statistics
-import tempfile
 import time
-from contextlib import ExitStack
 from typing import Any
 
-from tests.support.installations import Stack
+from benchmarks.stack import new_stack
 from tests.support.processes import wait_until
-from tests.support.servers import PostgresServer, RedisServer
 from tests.support.smtp import SmtpServer
 
 BYSTANDER_TARGET_MS = 1000
@@ -82,12 +79,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=500)
     options = parser.parse_args()
-    with ExitStack() as stack:
-        directory = stack.enter_context(tempfile.TemporaryDirectory())
-        smtp = stack.enter_context(SmtpServer())
-        postgres = stack.enter_context(PostgresServer(fsync=True))
-        system = Stack(directory, postgres, stack.enter_context(RedisServer()), smtp.url)
-        stack.enter_context(system).start().wait_ready()
+    with SmtpServer() as smtp, new_stack(smtp.url) as system:
+        system.start().wait_ready()
         is_met = measure(system, smtp, options.people)
     print(f"Targets: {BYSTANDER_TARGET_MS} ms at worst meanwhile, {VOTE_TARGET_MS} ms for a vote.")
     raise SystemExit(not is_met)

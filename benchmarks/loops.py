@@ -6,16 +6,13 @@ It runs on the Procfile's processes, on PostgreSQL with fsync on. The waiting bo
 is already due, so each item pauses the Job, is timed out, and resumes it.
 """
 
-import tempfile
 import time
-from contextlib import ExitStack
 from typing import Any
 
 import psycopg
 
-from tests.support.installations import Stack
+from benchmarks.stack import new_stack
 from tests.support.processes import wait_until
-from tests.support.servers import PostgresServer, RedisServer
 
 NOTE = {"id": "note", "type": "SET", "values": {"sku": "{{ item.sku }}", "by": "{{ input.by }}"}}
 NAP = {"id": "nap", "type": "DELAY", "duration": "PT0S"}
@@ -56,10 +53,7 @@ def measure(stack: Any, key: str, slug: str, size: int) -> tuple[float, float, f
 
 
 def main() -> None:
-    with ExitStack() as held:
-        directory = held.enter_context(tempfile.TemporaryDirectory())
-        servers = held.enter_context(PostgresServer(fsync=True)), held.enter_context(RedisServer())
-        stack = held.enter_context(Stack(directory, *servers, "smtp://127.0.0.1:9"))
+    with new_stack() as stack:
         stack.start().wait_ready()
         key = stack.cli_json("workspace", "create", "default")["liveKey"]
         print(f"{'body':8} {'items':>7} {'seconds':>8} {'MB kept':>8} {'MB of log':>10}")

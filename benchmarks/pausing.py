@@ -8,7 +8,6 @@ is due, and half before their first turn. While they drain, the workflow is paus
 
 import argparse
 import statistics
-import tempfile
 import time
 from contextlib import ExitStack
 from typing import Any
@@ -16,10 +15,9 @@ from typing import Any
 import psycopg
 
 from benchmarks.schedules import idle
+from benchmarks.stack import new_stack
 from tests.support.http import HttpServer
-from tests.support.installations import Stack
 from tests.support.processes import wait_until
-from tests.support.servers import PostgresServer, RedisServer
 
 # In percent of one core, beyond what is used with no Job.
 MAX_EXTRA_IDLE_CPU = 1.0
@@ -111,13 +109,9 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=100_000)
     options = parser.parse_args()
     with ExitStack() as stack:
-        directory = stack.enter_context(tempfile.TemporaryDirectory())
-        postgres = stack.enter_context(PostgresServer(fsync=True))
-        redis = stack.enter_context(RedisServer())
         partner = stack.enter_context(HttpServer())
-        loopback = {"EZFLOW_ALLOWED_NETWORKS": "127.0.0.1/32"}
-        system = Stack(directory, postgres, redis, "smtp://127.0.0.1:9", **loopback)
-        stack.enter_context(system).start().wait_ready()
+        system = stack.enter_context(new_stack(EZFLOW_ALLOWED_NETWORKS="127.0.0.1/32"))
+        system.start().wait_ready()
         database = stack.enter_context(psycopg.connect(system.database_url, autocommit=True))
         is_met = measure(Trial(system, database, partner), options.jobs)
     print(f"Targets: {MAX_EXTRA_IDLE_CPU}% more when idle, {MAX_SLOWDOWN} times as slow, no leak.")

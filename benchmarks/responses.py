@@ -6,16 +6,14 @@ callers wait for their Jobs. Then one event has all those Jobs respond.
 
 import argparse
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.stack import new_stack
 from benchmarks.waiting import PAGE_TARGET_MS, report
 from chaos.installation import set_up
-from tests.support.installations import Stack
 from tests.support.processes import wait_until
-from tests.support.servers import PostgresServer, RedisServer
 from tests.support.smtp import SmtpServer
 
 START_TARGET_MS = 20
@@ -98,13 +96,8 @@ def main():
     parser.add_argument("--starts", type=int, default=500)
     parser.add_argument("--callers", type=int, default=200, help="at most 225")
     options = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory(prefix="ezflow-benchmark-") as directory,
-        SmtpServer() as smtp,
-        PostgresServer() as postgres,
-        RedisServer() as redis,
-        Stack(directory, postgres, redis, smtp.url).start() as stack,
-    ):
+    with SmtpServer() as smtp, new_stack(smtp.url, fsync=False) as stack:
+        stack.start()
         key = set_up(stack, {}, {"sets": SETS, "held": HELD})
         met = [
             time_starts(stack, key, options.starts),

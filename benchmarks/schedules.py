@@ -6,7 +6,6 @@ It runs the Procfile's processes, with two beats, on PostgreSQL and Redis.
 """
 
 import argparse
-import tempfile
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -15,9 +14,9 @@ from typing import Any
 import psycopg
 
 from benchmarks.million import family, idle_cpu
+from benchmarks.stack import new_stack
 from tests.support.installations import Stack
 from tests.support.processes import wait_until
-from tests.support.servers import PostgresServer, RedisServer
 
 # In percent of one core, beyond what is used with no schedule.
 MAX_EXTRA_IDLE_CPU = 1.0
@@ -81,11 +80,8 @@ def main() -> None:
     parser.add_argument("--per-workflow", type=int, default=10, choices=range(1, 21), metavar="N")
     options = parser.parse_args()
     with ExitStack() as stack:
-        directory = stack.enter_context(tempfile.TemporaryDirectory())
-        postgres = stack.enter_context(PostgresServer(fsync=True))
-        redis = stack.enter_context(RedisServer())
-        system = Stack(directory, postgres, redis, "smtp://127.0.0.1:9")
-        stack.enter_context(system).start(*Stack.LONG_RUNNING, "beat.2").wait_ready()
+        system = stack.enter_context(new_stack())
+        system.start(*Stack.LONG_RUNNING, "beat.2").wait_ready()
         database = stack.enter_context(psycopg.connect(system.database_url, autocommit=True))
         is_met = measure(system, database, options.schedules, options.per_workflow)
     print(f"Targets: {MAX_EXTRA_IDLE_CPU}% more when idle; all start in {MAX_SECONDS_TO_START} s.")

@@ -10,15 +10,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import psycopg
 
 from benchmarks import load
 from benchmarks.limited_servers import LimitedMailServer, LimitedPartner, LimitedSlack
-from tests.support.installations import Stack
-from tests.support.servers import PostgresServer, RedisServer
+from benchmarks.stack import new_stack
 from tests.support.slack import CHANNEL
 
 MAIL_RATE, SLACK_RATE, PARTNER_RATE = 50, 1, 5
@@ -97,11 +95,9 @@ class Run:
 def installed(configure_rates: bool) -> Iterator[Run]:
     with ExitStack() as running:
         enter = running.enter_context
-        directory = enter(TemporaryDirectory())
         mail, slack = enter(LimitedMailServer(MAIL_RATE)), enter(LimitedSlack(SLACK_RATE))
         partner = enter(LimitedPartner(PARTNER_RATE))
-        servers = enter(PostgresServer(fsync=True)), enter(RedisServer()), mail.url
-        stack = enter(Stack(directory, *servers, EZFLOW_ALLOWED_NETWORKS="127.0.0.1/32"))
+        stack = enter(new_stack(mail.url, EZFLOW_ALLOWED_NETWORKS="127.0.0.1/32"))
         stack.start().wait_ready()
         create = ("workspace", "create", "default", "--budget", 10**6, "--member", APPROVER)
         run = Run(stack, stack.cli_json(*create)["liveKey"], mail, slack, partner)
