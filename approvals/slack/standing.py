@@ -45,7 +45,7 @@ def is_in_our_team(question: SlackQuestion, click: Click) -> bool:
 
 
 def is_plainly_an_outsider(question: SlackQuestion, click: Click) -> bool:
-    """Says whether the click proves that the user is in the team. In a Grid it never does."""
+    """Says whether the click alone shows an outsider. Within a Grid, only a look-up can tell."""
     if not is_in_our_team(question, click):
         return True
     return _is_from_another_team(question, click) and not (question.grid or click.grid)

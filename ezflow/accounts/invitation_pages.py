@@ -121,7 +121,7 @@ def _next_step(request: HttpRequest, invitation: Invitation) -> str:
 
 
 def _already_accepted(request: HttpRequest, invitation: Invitation) -> HttpResponse:
-    """Show where to go from a used link. After a double click, the first click's login is lost."""
+    """Redirect from a used link. A double click loses its first login, so log in again."""
     password = request.POST.get("new_password1")
     is_recent = invitation.accepted_at and invitation.accepted_at > clock.now() - _DOUBLE_CLICK
     if password and is_recent and not is_host_project():

@@ -57,7 +57,10 @@ def _obstacle(wait: CommWaitPool, message: Message) -> str | None:
 
 
 def _was_sent_too_late(wait: CommWaitPool, message: Message) -> bool:
-    """Say whether a delayed message loses time: the deadline is fixed, or the wait has begun."""
+    """Say whether the message was delayed so long that too little time was left to answer.
+
+    A delay costs time only if the deadline is fixed, or the wait has already begun.
+    """
     began = wait.created_at
     if message.sent_at > began and leaves_too_little(
         began_at=began, due_at=began, reached_at=message.sent_at, deadline=wait.expires_at

@@ -9,7 +9,7 @@ from workflows.workspaces.models import Member
 
 
 def normalize_member_addresses(using: str = DEFAULT_DB_ALIAS, **_: Any) -> None:
-    """Rewrite each such address, on Django's `post_migrate` signal, unless it would be a duplicate."""
+    """Rewrite each such address on `post_migrate`, unless it would become a duplicate."""
     if using != DEFAULT_DB_ALIAS:
         return
     if Member._meta.db_table not in connection.introspection.table_names():

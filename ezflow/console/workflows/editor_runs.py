@@ -28,7 +28,7 @@ from workflows.workspaces.requirements import warnings_about_setup
 
 
 class _Subject:
-    """The definition that a test run would use. Only an owner may run a text that has not been saved."""
+    """The definition that a test run would use. Only an owner may run an unsaved one."""
 
     def __init__(self, visit: Visit) -> None:
         self._visit, slug = visit, visit.request.POST.get("slug", "")
