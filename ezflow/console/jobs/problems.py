@@ -16,12 +16,14 @@ from approvals.history_kinds import ApprovalHistory
 from approvals.slack.socket_status import socket_statuses
 from ezflow.console.jobs.data import words
 from ezflow.console.jobs.history import note_of
+from ezflow.console.jobs.queries import favouring_indexes
 from ezflow.console.shell import Page, Visit
 from ezflow.notifications.deliveries import latest_failure
 from ezflow.notifications.subscribers import Subscriber, subscribers_of
 from waits.events import message_stages
 from waits.models import Event, Recipient
 from waits.models.events import UNDELIVERED
+from waits.models.links import AWAITED
 from waits.recipients.people_wait import asks_by_mail
 from waits.recipients.person import Person
 from waits.recipients.revocations import find_revocations
@@ -180,9 +182,23 @@ def revoked_recipients(
     return silent.alias(identity=identity).filter(condition), explain
 
 
+def _suspect_addresses(workspace: Workspace) -> set[str]:
+    """Find who may have lost the right to answer, without joining every open wait."""
+    workflows = Workflow.objects.filter(workspace=workspace).values_list("id", flat=True)
+    awaited = Recipient.objects.filter(AWAITED, workflow_id__in=list(workflows))
+    with favouring_indexes():
+        asked = list(awaited.values_list("address", "user", "is_host_user", "groups").distinct())
+    people = [
+        Person(address, "", "", user, is_host, tuple(groups or ()))
+        for address, user, is_host, groups in asked
+    ]
+    return {person.address for person in find_revocations(workspace.id, people, by_mail=True)}
+
+
 def _lacking_someone(workspace: Workspace, mode: str) -> Problems:
     """Find the people whom an open wait asks, and who have lost the right to answer."""
     silent = Recipient.objects.filter(
+        address__in=_suspect_addresses(workspace),
         wait__workspace_id=workspace.id,
         wait__mode=mode,
         wait__already_executed__in=[False],
