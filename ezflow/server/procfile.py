@@ -111,8 +111,10 @@ def _effects(arguments: list[str]) -> None:
     from ezflow.server.celery import app
     from workflows.engine.effects import fork_step_server
 
-    app.loader.import_default_modules()  # A `tasks.py` may register steps.
-    fork_step_server()
+    # A server forked now would escape arguments such as --uid, and run the steps as root.
+    if not arguments:
+        app.loader.import_default_modules()  # A `tasks.py` may register steps.
+        fork_step_server()
     _worker("effects", EFFECTS_QUEUE, arguments)
 
 
