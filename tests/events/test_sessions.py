@@ -88,6 +88,38 @@ def test_a_session_event_wakes_a_sleeping_timer(world, post, action, path):
     assert (run.output("timer")["timedOut"], run.output("timer")["payload"]) == (False, {"n": 1})
 
 
+REMINDER = "timer>late:timeout timer>cancel:cancel"
+
+
+@pytest.mark.parametrize(("then", "path"), [(None, "late"), ("cancel", "cancel")])
+def test_a_mistyped_action_does_not_drop_a_timers_timeout(world, post, then, path):
+    run = world.start(flow([timer(), "late", "cancel"], REMINDER), session="kim")
+    post(session="kim", action="cancle")
+    assert (run.status, verdicts(run)) == ("WAITING", ["no_edge"])
+    if then:
+        post(session="kim", action=then)
+    world.skip(days=2)
+    assert taken(run, "late", "cancel") == [path]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges", "action"),
+    [
+        ([], "timer>late:timeout", "paid"),
+        (["cancel"], REMINDER, None),
+        (["cancel"], REMINDER, "next"),
+        (["cancel", MAIL], f"mail>timer {REMINDER}", "yes"),
+        (["cancel", decision(timeout="P1D"), "ok"], f"{REMINDER} ask>ok:paid", "paid"),
+    ],
+)
+def test_an_event_that_the_workflow_expects_ends_a_timers_branch(
+    world, channel, post, nodes, edges, action
+):
+    run = world.start(flow([timer(), "late", *nodes], edges), session="kim")
+    post(session="kim", action=action)
+    assert (run.status, taken(run, "timer", "late", "cancel")) == ("COMPLETED", ["timer"])
+
+
 def test_a_sleeping_timers_timeout_edges_take_its_deadline(world):
     run = world.start(flow([timer(), "on", "late"], "timer>on timer>late:timeout"))
     world.skip(days=2)

@@ -10,7 +10,7 @@ from waits.events import message_stages
 from waits.events.listeners import new_listener
 from waits.events.receipts import Verdict
 from waits.events.replies import label_named, open_buttons
-from waits.events.session_targets import candidate_nodes, has_action
+from waits.events.session_targets import candidate_nodes, has_action, is_awaited
 from waits.events.topics import keyed_topic
 from waits.models import CommWaitPool, Event, Listener
 from waits.nodes.messages import PROGRESS, SentButton, nodes_upstream
@@ -18,7 +18,7 @@ from waits.nodes.sessions import NEXT, Decision, SessionWait, labels_of
 from waits.nodes.wait_data import EventData, ListeningData, SessionData, TimerData
 from waits.recipients.person import mailbox_of
 from waits.stored_data import deadline_ending, deadline_output, read_data
-from workflows.definition.outcomes import DEFAULT, Done, Ending, Failed
+from workflows.definition.outcomes import DEFAULT, TIMEOUT, Done, Ending, Failed
 from workflows.definition.values import format_time
 from workflows.ids import derived_id
 
@@ -219,7 +219,21 @@ class TimerMatcher(_SessionMatcher):
             for id in nodes_upstream(definition, self.wait.node_id):
                 if isinstance(definition.node(id), Decision) and has_action(definition, id, action):
                     return Verdict.NO_EDGE
-        return Verdict.COUNTED
+        is_ignored = self._only_drops_timeout() and self._has_unknown_action(event)
+        return Verdict.NO_EDGE if is_ignored else Verdict.COUNTED
+
+    def _only_drops_timeout(self) -> bool:
+        """Say whether it tells actions apart, and any other would just skip its `timeout` edges."""
+        timer, node_id = read_data(self.wait, TimerData), self.wait.node_id
+        has_timeout = TIMEOUT in self.wait.job.definition.graph_of(node_id).labels(node_id)
+        return has_timeout and bool(timer["actions"]) and timer["onward"][0] not in timer["actions"]
+
+    def _has_unknown_action(self, event: Event) -> bool:
+        """Say whether nothing in the workflow names the event's action, as when it is mistyped."""
+        action, own = event.content["action"], read_data(self.wait, TimerData)["action"]
+        if action in (None, NEXT, own) or is_awaited(self.wait.job.definition, action):
+            return False
+        return action not in self._offered(event)
 
     def judge_free_text(self, offered: Collection[str]) -> Verdict:
         # Waking the timer chooses its own action, which the recipient may have no say in.

@@ -61,6 +61,11 @@ def has_action(definition: Definition, node_id: str, action: str | None) -> bool
     return action in actions_among(definition.graph_of(node_id).labels(node_id))
 
 
+def is_awaited(definition: Definition, action: str) -> bool:
+    """Say whether any decision or sleeping timer has an edge for the action."""
+    return any(has_action(definition, id, action) for id in _session_waits(definition))
+
+
 def _session_waits(definition: Definition) -> list[str]:
     return [
         node.id
