@@ -59,12 +59,15 @@ def test_a_dead_mailbox_is_suppressed(outcome):
         notice("{to}\n  Unrouteable address", "From: mx@example.org\nX-Failed-Recipients: {to}"),
         notice("Unzustellbar an {to}: Empfänger unbekannt", "From: Post <>\nSubject: Fehler"),
         multipart(gateway, "mixed", ("text/plain", "<{to}>: 550 unknown user"), RETURNED),
+        notice("For {to}:\n550 No such user", "From: postmaster@example.org\nSubject: Re: Hello"),
+        report("5.0.0", "User Kim Lee ({to}) not listed in Domino Directory"),
     ):
         assert outcome(mail) == (["bounced"], "COMPLETED", ["bounced"]), mail
 
 
 def test_any_other_refusal_ends_the_wait_and_suppresses_nobody(outcome):
     sieve = ("text/plain", "Your message to <{to}> was automatically rejected:\nQuota exceeded")
+    full = ("text/plain", "Postilaatikko on täynnä.\nCould not be delivered to <{to}>.")
     for mail in (
         report("5.2.1", "550 5.2.1 This user is receiving mail at a rate that stops more for now"),
         report("5.1.1", "550 5.1.1 Your address is on a blocklist"),
@@ -73,6 +76,7 @@ def test_any_other_refusal_ends_the_wait_and_suppresses_nobody(outcome):
         notice("Unable to deliver to <{to}>: the mailbox is full."),
         notice("Your message\n  Subject: Unknown user\ndid not reach {to}, and is undeliverable."),
         multipart(DAEMON, "report; report-type=disposition-notification", sieve, RETURNED),
+        multipart("From: no-reply@example.org\nSubject: Virhe", "mixed", full, RETURNED),
     ):
         assert outcome(mail) == (["bounced"], "COMPLETED", []), mail
 

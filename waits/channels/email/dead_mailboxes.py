@@ -23,6 +23,8 @@ _DEAD = re.compile(
     r"|is not a (?:known|valid) (?:user|mailbox|recipient)"
     r"|user doesn.t have an? .{0,40}account|recip(?:ient)?notfound"
     r"|couldn.t find any host|recipient address rejected: access denied"
+    r"|not listed in (?:the )?(?:domino directory|public name (?:&|and) address book)"
+    r"|ディレクトリ ?(?:には見つかりません|のリストにありません)"
     r"|(?:benutzer|empfänger) (?:ist )?unbekannt|unbekannter (?:benutzer|empfänger)"
     r"|(?:utilisateur|destinataire) (?:inconnu|invalide)|(?:usuario|destinatario) desconocido"
 )

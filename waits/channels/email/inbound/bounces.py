@@ -13,6 +13,7 @@ from waits.channels.email.inbound import automatic
 from waits.channels.email.inbound.bodies import body_text, part_text
 from waits.channels.email.inbound.headers import (
     decoded_header,
+    from_address,
     header,
     inner_parts,
     own_parts,
@@ -27,6 +28,8 @@ _STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
 _RETURNED_TYPES = ("message/rfc822", "text/rfc822-headers")
 _ADDRESS = re.compile(r"(?<![\w.+'-])[\w.+'-]++@[\w-]+(?:\.[\w-]+)+")
 _SMTP_CODE = re.compile(r"(?<![\w.-])(?:[45][0-7]\d[ :-]|[45]\.\d\.\d{1,3}(?!\.?\d))")
+_REFUSAL_LINE = re.compile(r"^[ >]{0,8}5[0-7]\d[ -]", re.MULTILINE)
+_NO_REPLY = re.compile(r"(no|do[-_.]?not)[-_.]?reply@")
 _FAILED = re.compile(
     r"undeliver|non-?deliver|returned (mail|to sender)|fail(ed|ure)|delivery (has been )?delayed"
     r"|(not|n't|unable to|error) ([a-z]+ ){0,3}(deliver|send|sent)|rejected"
@@ -135,11 +138,12 @@ def _is_written_as_notice(mail: AnymailInboundMessage) -> bool:
 
     A person may write "Delivery failed" about a parcel, so the subject is not enough.
     """
-    if not _NOTICE_SUBJECT.match(decoded_header(mail, "Subject").strip()):
-        return False
-    if any(part.get_content_type() in _RETURNED_TYPES for part in own_parts(mail)):
-        return True
-    return any(_detected_recipients(mail, _notice(mail)))
+    returns_mail = any(part.get_content_type() in _RETURNED_TYPES for part in own_parts(mail))
+    if _NOTICE_SUBJECT.match(decoded_header(mail, "Subject").strip()):
+        return returns_mail or any(_detected_recipients(mail, _notice(mail)))
+    # Its subject may be in any language. A feedback report returns the mail too.
+    is_plain = returns_mail and not automatic.is_report(mail)
+    return is_plain and bool(_NO_REPLY.match(from_address(mail)))
 
 
 def _is_forwarded(mail: AnymailInboundMessage) -> bool:
@@ -193,6 +197,7 @@ def _free_form_delivery(
     if not (delayed or failed):
         # A vacation note may speak of a delay too, but it is signed by a person.
         says_so = _FAILED.search(f"{subject}\n{notice}") or _DELAYED.search(subject)
+        says_so = says_so or _REFUSAL_LINE.search(notice)
         has_code = _SMTP_CODE.search(notice) and _FAILED.match(subject)
         if not (says_so if is_from_mail_system else has_code):
             return None
