@@ -126,6 +126,7 @@ class Dispatcher(WorkQueue):
                 # The effects that these results lead to are claimed next, with no message.
                 with collect_notifications([self.task]):
                     self._record()
+                self._threads.keep_a_standby()
                 claimed = self._claim()
                 self._renew()
                 self._heartbeat.record()

@@ -34,10 +34,12 @@ class ThreadPool:
 
     def run(self, work: Callable[[], None], *, often_quick: bool = False) -> None:
         """Runs `work` on a thread. Waking one costs more than quick work does, so that shares."""
-        if often_quick:
+        if often_quick or not self._give_to_a_thread(work):
             self._quick.append(work)
-            self._keep_a_standby()
-            return
+            self.keep_a_standby()
+
+    def _give_to_a_thread(self, work: Callable[[], None]) -> bool:
+        """Returns False if none is idle and the system refuses another."""
         with self._lock:
             # The latest first, so that those which aren't needed end.
             inbox = self._idle.pop() if self._idle else None
@@ -45,19 +47,27 @@ class ThreadPool:
         if inbox is None:
             inbox = _Inbox()
             name = "ezflow-effect"
-            threading.Thread(target=self._serve, args=[inbox], name=name, daemon=True).start()
+            try:
+                threading.Thread(target=self._serve, args=[inbox], name=name, daemon=True).start()
+            except RuntimeError:
+                with self._lock:
+                    self._threads -= 1
+                return False
         inbox.put(work)
+        return True
 
     def wait_until_idle(self, seconds: float) -> None:
         with self._lock:
             self._lock.wait_for(lambda: len(self._idle) == self._threads, seconds)
 
-    def _keep_a_standby(self) -> None:
+    def keep_a_standby(self) -> None:
+        """Has a thread see to the shared work. Call it now and then, in case none could start."""
         with self._lock:
             if self._has_standby or not self._quick:
                 return
             self._has_standby = True
-        self.run(self._stand_by)
+        if not self._give_to_a_thread(self._stand_by):
+            self._has_standby = False
 
     def _stand_by(self) -> None:
         """Waits until the quick work is held up, and then works through it."""
@@ -67,7 +77,7 @@ class ThreadPool:
             time.sleep(left)
         self._has_standby = False
         while work := self._take_quick():
-            self._keep_a_standby()
+            self.keep_a_standby()
             work()
             close_old_connections()
 
