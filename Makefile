@@ -50,7 +50,7 @@ messages: $(VENV)/.dev
 	$(BIN)/python -m tools.messages
 
 upgrade-fixture: $(VENV)/.dev
-	$(BIN)/python -m tests.upgrade.write
+	$(BIN)/python -m tests.upgrade.write $(if $(FORCE),--force)
 
 bench: $(VENV)/.dev $(VENV)/rivals/.installed
 	$(BIN)/python -m benchmarks.compare $(VENV)/rivals

@@ -11,19 +11,23 @@ from functools import partial
 
 import pytest
 from django.apps import apps
+from django.core.management import call_command
 from django.db import connection
 
 from ezflow.operations.sqlite_import import copy_database
 from ezflow.testing.chats import SlackMessage
+from ezflow.testing.clock import stopped_clock
 from ezflow.testing.flows import running_flows
 from ezflow.testing.standalone import fresh_database
 from tests.support.templates import copy_data_directory
+from tests.upgrade import since_0_2
 from tests.upgrade.write import DATABASES, ROOT, is_unreleased
 from waits.models import Recipient
-from workflows.pausing import adopt_database
+from workflows.models.pauses import RESTORED, why_all_paused
 from workflows.workspaces.connections import get_connection
 from workflows.workspaces.keys import authenticate
 
+VERSIONS = sorted(path.stem for path in DATABASES.glob("*.sql"))
 RESULTS = {
     "quorum": ["ann@example.com", "bob@example.com"],
     "callback": True,
@@ -71,7 +75,7 @@ def differences_from_the_models(database):
         yield from (each.name for each in named if f'"{each.name}"' not in schema)
 
 
-@pytest.fixture(params=sorted(path.stem for path in DATABASES.glob("*.sql")))
+@pytest.fixture(params=VERSIONS)
 def outside(request, transactional_db, settings, tmp_path, made_once):
     """Makes the migrated database the test's own. Gives the keys and links that go with it."""
     version = request.param
@@ -91,8 +95,10 @@ def outside(request, transactional_db, settings, tmp_path, made_once):
             connection.ensure_connection()
             with fresh_database():
                 database.backup(connection.connection)
-                # It is a copy of the migrated file, and would otherwise be paused.
-                adopt_database()
+                assert why_all_paused() == RESTORED
+                with stopped_clock():
+                    call_command("resume", "--all")
+                assert why_all_paused() is None
                 yield outside
 
 
@@ -146,3 +152,9 @@ def test_every_waiting_job_resumes_after_an_upgrade(outside, client, moved):
             assert client.get(f"/api/v1/jobs/{id}", headers=key).json()["status"] == "COMPLETED"
             (job,) = flows.jobs(slug)
             assert job.output("end") == {"got": RESULTS[slug]} | moved
+
+
+@pytest.mark.parametrize("outside", [each for each in VERSIONS if each != "0.1.0"], indirect=True)
+def test_the_waits_and_data_that_came_with_0_2_outlive_an_upgrade(outside):
+    with running_flows([]) as flows:
+        since_0_2.resume(flows, outside["since0.2"])
