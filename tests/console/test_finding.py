@@ -172,3 +172,12 @@ def test_a_failed_callback_request_shows_while_its_job_still_waits(world, operat
     assert "Not delivered" not in Console(create_workspace("other"), "owner").read("overview")
     world.skip(days=8)
     assert "Not delivered" not in operator.read("overview")
+
+
+def test_the_list_names_a_job_by_its_session_or_else_by_the_id_that_commands_take(world, operator):
+    world.start(BROKEN, session="order-1042")
+    unnamed = world.start(BROKEN)
+
+    page = operator.get("jobs").text
+
+    assert re.findall(r'<a class="job-name".*?>(.*?)</a>', page) == [str(unnamed.id), "order-1042"]

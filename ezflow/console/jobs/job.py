@@ -55,7 +55,7 @@ def job_page(visit: Visit, job_id: UUID) -> HttpResponse:
     output = block("Output", lambda: shown_output(job, hide), hide)
     has_failed_steps = any(node.counts.get("failed") for node in whole.values())
     context = {
-        "title": f"{job.workflow.name} · {job.session}",
+        "title": f"{job.workflow.name} · {job.named_session or job.id}",
         "job": job,
         "has_own_session": job.session != str(job.tracking_id),
         "can_retry": job.status == Job.Status.FAILED and not refusal,
