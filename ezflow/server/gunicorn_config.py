@@ -42,6 +42,12 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         super().handle_quit(*signal)
 
 
+def when_ready(server: Any) -> None:
+    # With --reuse-port only the workers have sockets, so gunicorn's own line names no address.
+    if not server.LISTENERS:
+        server.log.info("The workers listen at: %s", ",".join(server.cfg.bind))
+
+
 logger_class = RedactedLogger
 worker_class = "ezflow.server.gunicorn_config.Worker"
 threads = 4
