@@ -56,7 +56,7 @@ def test_ask_from_an_agent(world, capsys, monkeypatch):
         path = urlsplit(url)._replace(scheme="", netloc="").geturl()
         answer = send(path, json, content_type="application/json") if json else send(path)
         assert answer.status_code < 300, answer.text
-        return SimpleNamespace(headers=answer.headers, json=answer.json, raise_for_status=list)
+        return SimpleNamespace(headers=answer.headers, json=answer.json, ok=True)
 
     def python(script):
         capsys.readouterr()
