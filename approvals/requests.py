@@ -29,7 +29,8 @@ from workflows.definition.values import Json
 from workflows.errors import ConflictError, EzFlowError, ForbiddenError, InvalidError, NotFoundError
 from workflows.translation import gettext
 from workflows.workspaces.budget import Spender, spend
-from workflows.workspaces.members import clean_address, is_host_project
+from workflows.workspaces.host_project import is_host_project
+from workflows.workspaces.members import clean_address
 from workflows.workspaces.models import Member, Workspace
 
 # Counting stops here, so that it costs the same however many are open.

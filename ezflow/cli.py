@@ -80,7 +80,7 @@ def _dispatch(command: str, arguments: list[str], wants_help: bool) -> None:
     else:
         if command == "createsuperuser" and not wants_help:  # It is often the very first command.
             django.setup()
-            require_schema()
+            require_schema(may_create=True)
         if command in ("validate", "schema"):
             _read_step_modules()
         if command == "collectstatic" and not settings.STATIC_ROOT:

@@ -12,7 +12,7 @@ from django.db import DatabaseError
 from ezflow.accounts.lookup import address_of
 from ezflow.conf import variables
 from ezflow.conf.environment import OIDC
-from workflows.workspaces.members import is_host_project
+from workflows.workspaces.host_project import is_host_project
 
 
 @checks.register("ezflow")

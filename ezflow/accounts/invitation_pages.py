@@ -32,8 +32,9 @@ from workflows.errors import ConflictError
 from workflows.link_tokens import digest_of
 from workflows.translation import gettext
 from workflows.workspaces.actors import Route, acting_as
+from workflows.workspaces.host_project import is_host_project
 from workflows.workspaces.look import Look
-from workflows.workspaces.members import is_host_project, new_account
+from workflows.workspaces.members import new_account
 from workflows.workspaces.models import Invitation, Role
 
 # Django's error reports hide a cookie that has "token" in its name.

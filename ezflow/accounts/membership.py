@@ -27,6 +27,7 @@ from workflows.ids import new_id
 from workflows.translation import gettext, join
 from workflows.workspaces.actors import Route, acting_as
 from workflows.workspaces.change_log import log_change
+from workflows.workspaces.host_project import command_line
 from workflows.workspaces.look import Look
 from workflows.workspaces.members import find_account, tie_account, unconfirmed_memberships
 from workflows.workspaces.models import Change, Member
@@ -40,7 +41,7 @@ _View = Callable[..., HttpResponse]
 def how_to_get_an_account(member: Member) -> str:
     """Tell the operator why a member is tied to no account, and what to do about it."""
     address = shlex.quote(member.email)
-    command = f"`ezflow workspace add-member {member.workspace} {address} --user LOGIN`"
+    command = command_line(f"workspace add-member {member.workspace} {address} --user LOGIN")
     if find_account(member.email) is None:
         return f"They get mail, but can't sign in until you make an account and run {command}."
     return (

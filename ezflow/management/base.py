@@ -19,6 +19,7 @@ from ezflow.conf.base_settings import ENGINE_CHECKS
 from ezflow.conf.datadir import DataDir
 from workflows.errors import EzFlowError
 from workflows.workspaces.actors import Route, acting_as
+from workflows.workspaces.host_project import command_line
 
 UNMIGRATED = re.compile("no such table|relation .* does not exist")
 ACTOR = "cli"
@@ -35,7 +36,7 @@ def plain_errors() -> Iterator[None]:
     except DatabaseError as error:
         where = "EZFLOW_DATA_DIR" if connection.vendor == "sqlite" else "DATABASE_URL"
         cause = str(error).partition("\n")[0].rstrip(".")
-        advice = " Run `ezflow migrate`." if UNMIGRATED.search(cause) else ""
+        advice = f" Run {command_line('migrate')}." if UNMIGRATED.search(cause) else ""
         raise CommandError(f"Can't use the database ({where}): {cause}.{advice}") from error
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. This keeps the last flush quiet.
@@ -51,16 +52,31 @@ def data_dir() -> DataDir | None:
     return DataDir(path) if path else None
 
 
-def require_schema() -> None:
-    """Migrate an embedded database. Any other is migrated when its operator says so."""
+def require_schema(*, may_create: bool = False) -> None:
+    """Migrate an embedded database. Any other is migrated when its operator says so.
+
+    An empty one usually means a wrong directory or missing settings. A command such as `pause`
+    would succeed on it, and leave the real installation running.
+    """
     executor = MigrationExecutor(connection)
     if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
         return
     data = data_dir()
     if data is None:
-        raise CommandError("The database needs migrating. Run `ezflow migrate`.")
+        raise CommandError(f"The database needs migrating. Run {command_line('migrate')}.")
     with data.lock("migrate", wait=True):
+        if not (may_create or executor.recorder.has_table()):
+            raise CommandError(_no_installation(data))
         call_command("migrate", interactive=False, verbosity=0)
+
+
+def _no_installation(data: DataDir) -> str:
+    advice = (
+        "In your Django project, write `python manage.py` in place of `ezflow`."
+        if os.path.exists("manage.py")
+        else "Run this in the server's directory, or with its EZFLOW_DATA_DIR or DATABASE_URL."
+    )
+    return f"EzFlow is not set up in {data.path}. {advice} To start afresh, run `ezflow serve`."
 
 
 def add_json_option(parser: ArgumentParser) -> None:

@@ -135,3 +135,12 @@ def test_an_error_at_start_up_is_one_line(blank_stack):
 
     stack.env["EZFLOW_ENCRYPTION_KEYS"] = "short"
     assert "EZFLOW_ENCRYPTION_KEYS has a key" in error_line(stack, "jobs")
+
+
+def test_a_command_in_the_wrong_directory_does_not_act_on_a_new_database(blank_embedded):
+    line = error_line(blank_embedded, "pause", "--all")
+    assert f"not set up in {blank_embedded.directory / '.ezflow'}" in line
+    assert "EZFLOW_DATA_DIR or DATABASE_URL" in line
+
+    (blank_embedded.directory / "manage.py").touch()
+    assert "`python manage.py`" in error_line(blank_embedded, "jobs")

@@ -71,3 +71,12 @@ def test_a_key_has_scopes_a_name_and_a_last_use(ezflow):
     assert (first["scopes"], first["lastUsedAt"]) == (["admin"], None)
     assert (shop["name"], shop["scopes"]) == ("Shop", ["ask", "run", "decide"])
     assert shop["lastUsedAt"] in ezflow("workspace", "keys", "acme")
+
+
+def test_advice_names_the_program_that_reaches_this_database(ezflow, settings):
+    with pytest.raises(CommandError, match="`ezflow workspace create`"):
+        ezflow("jobs", "--workspace", "absent")
+
+    settings.ROOT_URLCONF = "ezflow.urls"
+    with pytest.raises(CommandError, match=r"`python manage\.py workspace create`"):
+        ezflow("jobs", "--workspace", "absent")

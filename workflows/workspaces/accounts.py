@@ -7,7 +7,7 @@ from django.db.models.functions import Lower
 
 from workflows.definition.addresses import normalize_address, spellings
 from workflows.definition.requester import Requester
-from workflows.workspaces.members import is_host_project
+from workflows.workspaces.host_project import is_host_project
 from workflows.workspaces.models import Workspace
 
 

@@ -21,6 +21,7 @@ from workflows.definition.addresses import (
 )
 from workflows.errors import ConflictError, InvalidError, NotFoundError
 from workflows.workspaces.change_log import log_change
+from workflows.workspaces.host_project import is_host_project
 from workflows.workspaces.models import Identity, Invitation, Member, Role, Workspace
 
 # The length of a login name in Django's own user model.
@@ -125,11 +126,6 @@ def _log_memberships_lost(instance: Any, **_: Any) -> None:
     for member in Member.objects.filter(user=instance):
         description = f"Removed {member}, who was an {member.role}, by deleting their account."
         log_change(member.workspace_id, description)
-
-
-def is_host_project() -> bool:
-    """Tell whether the accounts are another project's, where anyone may be able to sign up."""
-    return bool(settings.ROOT_URLCONF != "ezflow.server.site_urls")
 
 
 def unconfirmed_memberships(user: Any) -> QuerySet[Member]:

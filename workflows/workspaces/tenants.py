@@ -5,6 +5,7 @@ from django.db import transaction
 from workflows.db.statements import Param, Statement
 from workflows.errors import ConflictError, InvalidError, NotFoundError
 from workflows.workspaces.change_log import log_change
+from workflows.workspaces.host_project import command_line
 from workflows.workspaces.models import DEFAULT_BUDGET, MAX_BUDGET, Workspace
 
 _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
@@ -14,9 +15,9 @@ _BY_SLUG = Statement(Workspace.objects.filter(slug=Param("slug")))
 def get_workspace(slug: str) -> Workspace:
     workspace = _BY_SLUG.first(slug=slug) if _SLUG.fullmatch(slug) else None
     if workspace is None:
+        create = command_line("workspace create")
         raise NotFoundError(
-            "workspace_not_found",
-            f"There is no workspace {slug!r}. Create it with `ezflow workspace create`.",
+            "workspace_not_found", f"There is no workspace {slug!r}. Create it with {create}."
         )
     return workspace
 

@@ -13,11 +13,11 @@ from ezflow.console.settings.pages import get_row, render_tab, require_superuser
 from ezflow.console.shell import Visit
 from workflows.errors import ConflictError
 from workflows.workspaces.access import workspaces_of
+from workflows.workspaces.host_project import is_host_project
 from workflows.workspaces.members import (
     add_member,
     can_sign_in,
     clean_address,
-    is_host_project,
     keeping_an_owner,
     remove_member,
     set_role,

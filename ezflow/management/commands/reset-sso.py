@@ -5,7 +5,7 @@ from django.core.management import CommandError
 
 from ezflow.accounts.single_sign_on import untie
 from ezflow.management import base
-from workflows.workspaces.members import is_host_project
+from workflows.workspaces.host_project import is_host_project
 
 
 class Command(base.Command):

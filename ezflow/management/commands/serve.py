@@ -55,7 +55,7 @@ class Command(base.Command):
             listener = listen(host, port, advice="Choose another with --port or --host")
             if data:
                 _choose_base_url(data, host, port)
-                base.require_schema()
+                base.require_schema(may_create=True)
             else:
                 call_command("migrate", interactive=False, verbosity=0)
             embedded.run(listener, partial(self._announce, self.prepare()))

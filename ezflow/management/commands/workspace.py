@@ -16,6 +16,7 @@ from ezflow.management import base, invitations, people, subscriptions
 from workflows.api.workspace import describe_workspace
 from workflows.definition.values import format_time
 from workflows.workspaces import domains, keys, look_settings, members, tenants
+from workflows.workspaces.host_project import command_line, is_host_project
 from workflows.workspaces.logos import MAX_LOGO_BYTES, Logo
 from workflows.workspaces.models import DEFAULT_BUDGET, Mode, Role, Workspace
 from workflows.workspaces.scopes import Scope
@@ -46,7 +47,8 @@ def list_all(**_: Any) -> Report:
         for workspace in workspaces
     ]
     text = "\n\n".join(map(_summary, data))
-    return data, text or "There are no workspaces. Create one with `ezflow workspace create`."
+    advice = f"Create one with {command_line('workspace create')}."
+    return data, text or f"There are no workspaces. {advice}"
 
 
 def _summary(workspace: dict[str, Any]) -> str:
@@ -80,7 +82,7 @@ def _add_member(
 ) -> dict[str, str]:
     """Add a member. An account that has never had a way to sign in gets a first password."""
     # A host project's account may lack a password on purpose, as with single sign-on.
-    is_hosts_account = members.is_host_project() and bool(
+    is_hosts_account = is_host_project() and bool(
         account
         or workspace.members.filter(email=members.clean_address(email), user__isnull=False)
         or members.find_account(members.clean_address(email))
@@ -90,7 +92,7 @@ def _add_member(
     user = member.user
     if user is None:
         added["note"] = how_to_get_an_account(member)
-    elif not (settings.EZFLOW_PASSWORD_LOGIN or members.is_host_project()):
+    elif not (settings.EZFLOW_PASSWORD_LOGIN or is_host_project()):
         added["note"] = how_to_log_in_first()
     elif not (is_hosts_account or user.last_login or user.has_usable_password()):
         added["password"] = secrets.token_urlsafe(12)
@@ -246,7 +248,7 @@ class Command(base.Command):
         looking.add_argument("--language", help="a language code, such as de")
 
     def handle(self, action: Callable[..., Report], atomic: bool = True, **options: Any) -> None:
-        base.require_schema()
+        base.require_schema(may_create=action is create)
         with transaction.atomic() if atomic else nullcontext():
             data, text = action(**options)
         self.report(data, text)

@@ -14,7 +14,8 @@ from workflows.models import Job, JobOrigin
 from workflows.models.origins import origin_is
 from workflows.models.subjects import subject_key
 from workflows.workspaces.accounts import accounts_with
-from workflows.workspaces.members import clean_address, is_host_project
+from workflows.workspaces.host_project import is_host_project
+from workflows.workspaces.members import clean_address
 from workflows.workspaces.models import Member
 
 
