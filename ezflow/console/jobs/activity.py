@@ -15,7 +15,7 @@ from ezflow.console.shell import Visit
 from workflows.models import Job
 
 # Counting is the one cost that would grow with the table, so it stops at this many Jobs.
-MAX_COUNTED = 200_000
+MAX_COUNTED = 100_000
 
 # From the bottom of a bar to its top.
 STACKED = ("COMPLETED", "WAITING", "RUNNING", "QUEUED", "CANCELLED", "FAILED")
