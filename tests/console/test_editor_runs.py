@@ -1,5 +1,8 @@
 """Test runs that start in the editor."""
 
+import html
+import re
+
 import pytest
 from django.core.management import call_command
 
@@ -113,3 +116,29 @@ def test_the_form_warns_of_a_connection_that_only_live_mode_has(world, owner):
     save_connection(world.workspace, "live", "crm", "http", {"baseUrl": "https://crm.example"})
     text = "slug: a\nnodes: [{id: call, type: HTTP, connection: crm, url: /}]"
     assert 'no connection "crm" in test mode' in words(owner.post("editor-test", source=text))
+
+
+def test_a_draft_holds_no_credential_makes_no_live_call_and_its_links_open(world, owner, operator):
+    text = """
+slug: flow
+nodes:
+  - {id: paid, type: WAIT_FOR_EVENT, event: paid, correlationId: "7", timeout: P1D,
+     onTimeout: continue}
+  - {id: call, type: HTTP, url: "https://example.com/", headers: {Authorization: Bearer s3cr3t-9}}
+edges: [{from: paid, to: call}]
+"""
+    assert "Fix the faults" in words(owner.post("editor-test", source=text, announced=""))
+    text = text.replace("Authorization: Bearer s3cr3t-9", "Accept: text/plain")
+    run = run_of(world, owner.post("editor-test", source=text, announced=""))
+
+    def open_each_link():
+        page = operator.get("job", run.id).text
+        links = set(re.findall(r'<a [^>]*href="(/admin/ezflow/[^"]*)"', page))
+        opened = [operator.client.get(html.unescape(link), follow=True) for link in links]
+        assert {each.status_code for each in opened} == {200}
+
+    open_each_link()
+    operator.post("job-event", run.id, event="paid", correlation_id="7")
+    world.work()
+    assert (run.status, run.job.error_code) == ("FAILED", "connection_required")
+    open_each_link()
