@@ -65,19 +65,27 @@ def _web(arguments: list[str]) -> None:
     # gunicorn reads this one as it is imported.
     os.environ["WEB_CONCURRENCY"] = str(_read_number("WEB_CONCURRENCY", default=2))
     from gunicorn.app.wsgiapp import WSGIApplication
+    from gunicorn.config import Config
 
+    options = Config()
+    given = [*options.get_cmd_args_from_env(), *arguments]
+    # Once it is handed a socket, gunicorn ignores the user's own --bind.
+    if not options.parser().parse_args(given).bind:
+        arguments = [*_bind_arguments(port, is_stock=not given), *arguments]
+    config = "--config=python:ezflow.server.gunicorn_config"
+    sys.argv = ["gunicorn", config, *arguments, "ezflow.server.wsgi"]
+    WSGIApplication().run()
+
+
+def _bind_arguments(port: int, *, is_stock: bool) -> list[str]:
     host = os.environ.get("EZFLOW_HOST", "").strip() or "0.0.0.0"
     listener = listen(host, port, advice="Check EZFLOW_HOST and PORT")
     # A socket for each worker spreads kept-alive connections. But it fails with --max-requests
     # or a Unix socket, and would open an IPv6 address to IPv4.
-    if sys.platform != "linux" or arguments or os.environ.get("GUNICORN_CMD_ARGS") or ":" in host:
-        arguments = [f"--bind=fd://{listener.detach()}", *arguments]
-    else:
-        listener.close()
-        arguments = [f"--bind={host}:{port}", "--reuse-port"]
-    config = "--config=python:ezflow.server.gunicorn_config"
-    sys.argv = ["gunicorn", config, *arguments, "ezflow.server.wsgi"]
-    WSGIApplication().run()
+    if sys.platform != "linux" or not is_stock or ":" in host:
+        return [f"--bind=fd://{listener.detach()}"]
+    listener.close()
+    return [f"--bind={host}:{port}", "--reuse-port"]
 
 
 def _celery(program: str, arguments: list[str], **options: Any) -> None:
