@@ -142,19 +142,21 @@ def answer_and_advance(wait: CommWaitPool, act: Callable[[JobTransaction, CommWa
     If the turn fails, `act` runs again and commits alone. A worker then meets the fault, and
     reports it. Inside a caller's transaction, the turn is always left to a worker.
     """
-    is_own_transaction, with_turn = not connection.in_atomic_block, False
+    is_own_transaction, turn_session = not connection.in_atomic_block, None
     try:
         with answering(wait) as (tx, current):
             result = act(tx, current)
             has_time = current.closes_at - tx.now > _TIME_FOR_A_TURN
-            if with_turn := is_own_transaction and has_time and bool(tx.woken):
+            if is_own_transaction and has_time and tx.woken:
+                turn_session = connection.connection
                 # As in a worker, whatever the request's header says.
                 with at_depth(0):
                     advance_woken_jobs(tx)
             return result
     except Exception as error:
-        # If the connection is gone, the commit may have succeeded.
-        if not with_turn or lost_the_database(error):
+        # If that session is gone, the commit may have succeeded. Django has then reconnected.
+        is_same_session = turn_session is not None and turn_session is connection.connection
+        if not is_same_session or lost_the_database(error):
             raise
     with answering(wait) as (tx, current):
         return act(tx, current)

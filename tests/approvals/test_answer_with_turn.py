@@ -1,7 +1,7 @@
 """An answer takes its Job's next turn in its own commit, where that can't harm it."""
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, connections, transaction
 
 import ezflow
 from approvals.models import Vote
@@ -53,3 +53,19 @@ def test_no_turn_runs_in_a_callers_transaction_or_just_before_the_deadline(world
     assert hurried.status == "RUNNING"
     world.work()
     assert hurried.steps["pay"] == in_transaction.steps["pay"] == "completed"
+
+
+@pytest.mark.postgres
+def test_an_answer_whose_commit_went_unconfirmed_is_not_called_refused(world):
+    run, database = world.start(approval([ANN])), connections["default"]
+
+    def commit_and_lose_the_connection():
+        del database.commit
+        database.commit()
+        database.connection.close()
+        raise OperationalError("server closed the connection unexpectedly")
+
+    database.commit = commit_and_lose_the_connection
+    with pytest.raises(OperationalError):
+        ezflow.decide(wait_id(run), ANN, "approve")
+    assert run.status == "COMPLETED"
