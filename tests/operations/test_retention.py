@@ -197,7 +197,7 @@ def test_a_pass_goes_in_stretches_and_gets_past_the_events_that_it_keeps(world, 
 
 def test_with_nothing_to_prune_a_pass_is_one_query_for_each_kind_of_data(world, order):
     order()
-    assert len(queries(tasks.prune)) == 17
+    assert len(queries(tasks.prune)) == 19
 
 
 def test_a_long_prune_shows_its_progress(world, ezflow, monkeypatch, capsys):
