@@ -53,6 +53,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if REAL_PROCESS_FIXTURES.intersection(item.fixturenames):
             item.add_marker("processes")
+        if "browser" in item.fixturenames:
+            item.add_marker("slow")
         if DATABASE_FIXTURES & {*item.fixturenames} or item.get_closest_marker("django_db"):
             item.add_marker("database")
         place = {*item.nodeid.partition("::")[0].split("/")}

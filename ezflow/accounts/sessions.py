@@ -8,6 +8,7 @@ from django.contrib.sessions.backends import db
 from django.contrib.sessions.models import Session
 
 from workflows.db import clock
+from workflows.db.pooling import in_chunks
 
 
 def _digest(session_key: str | None) -> str:
@@ -38,7 +39,7 @@ class SessionStore(db.SessionStore):
 def end_sessions(user: Any, backend: str) -> None:
     """Delete the sessions in which `user` logged in through `backend`. It reads every session."""
     decode, ended = SessionStore().decode, []
-    for session in Session.objects.filter(expire_date__gt=clock.now()).iterator():
+    for session in in_chunks(Session.objects.filter(expire_date__gt=clock.now())):
         data = decode(session.session_data)
         if (data.get(SESSION_KEY), data.get(BACKEND_SESSION_KEY)) == (str(user.pk), backend):
             ended.append(session.pk)

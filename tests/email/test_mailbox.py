@@ -28,8 +28,8 @@ def test_in_the_demo_a_mail_is_opened_pressed_and_answered_on_the_mailbox_page(e
     demo = printed(embedded.start("demo"))
     key = demo["API key"]
 
-    def open_mail(workflow, subject):
-        input = {"email": "kim@example.org", "number": 7, "amount": 5}
+    def open_mail(workflow, subject, **more):
+        input = {"email": "kim@example.org", **more}
         started = embedded.request(
             "POST", f"/api/v1/workflows/{workflow}/jobs", data={"input": input}, key=key
         ).json()
@@ -47,7 +47,7 @@ def test_in_the_demo_a_mail_is_opened_pressed_and_answered_on_the_mailbox_page(e
     page.get_by_label("Password").fill(demo["Password"])
     page.get_by_role("button", name="Log in").click()
 
-    invoice = open_mail("invoice-reminders", "Invoice 7")
+    invoice = open_mail("invoice-reminders", "Invoice 7", number=7, amount=5)
     wait_until(lambda: outputs(invoice)["opened"], "the open")
     assert outputs(invoice)["opened"]["result"] is True
 
