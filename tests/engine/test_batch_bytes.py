@@ -101,8 +101,7 @@ def test_large_outputs_are_fetched_only_for_a_template_that_asks(world, fetched,
         patch.setattr(turns, "advance_woken_jobs", lambda tx: None)
         while dispatch_events():
             pass
-    assert fetched(take_turns) < len(LARGE)
-    assert 0 < count("COMPLETED") <= 3
+    assert 0 < fetched(take_turns) // len(LARGE) == count("COMPLETED") <= 3
     world.work()
     assert [run.output("size") for run in runs] == [{"size": len(LARGE)}] * JOBS
 

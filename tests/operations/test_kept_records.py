@@ -174,7 +174,7 @@ def test_a_kept_record_that_cannot_be_decrypted_says_so_and_is_reported(world, e
 
 def test_the_decisions_that_an_earlier_version_stored_outlive_their_jobs(outside, ezflow, clock):  # noqa: F811
     client = Api(get_workspace("default"))
-    for job in Job.objects.all():
+    for job in Job.objects.filter(finished_at=None):
         cancel_job(job)
     records = client.all("decisions")
     assert "approve" in [person["decision"] for each in records for person in each["people"]]
