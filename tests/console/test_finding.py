@@ -176,6 +176,7 @@ def test_a_failed_callback_request_shows_while_its_job_still_waits(world, operat
 
 def test_the_list_names_a_job_by_its_session_or_else_by_the_id_that_commands_take(world, operator):
     world.start(BROKEN, session="order-1042")
+    world.skip(seconds=1)
     unnamed = world.start(BROKEN)
 
     page = operator.get("jobs").text

@@ -122,6 +122,7 @@ def test_the_mail_rate_paces_it(world, settings):
 )
 def test_the_system_check_tries_the_backend(settings, backend, ids):
     settings.EZFLOW_EMAIL_BACKEND, settings.EZFLOW_MAILBOX = backend, False
+    settings.EZFLOW_EMAIL_BACKEND_OPTIONS = {"host": "127.0.0.1"} if backend == SMTP else {}
     found = [each.id for each in checks.run_checks(tags=["ezflow"])]
     assert [id for id in found if id.endswith(("020", "W002"))] == ids
 

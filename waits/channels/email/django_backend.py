@@ -33,7 +33,9 @@ def load_backend() -> Any:
     backend_class = import_string(settings.EZFLOW_EMAIL_BACKEND)
     if not hasattr(backend_class, "send_messages"):
         raise ImproperlyConfigured("It is not a Django mail backend: it has no `send_messages`.")
-    backend = backend_class(**settings.EZFLOW_EMAIL_BACKEND_OPTIONS)
+    # Django 6.1 builds backends with an alias, and then they read none of its EMAIL_* settings.
+    alias = {"alias": "ezflow"} if django.VERSION >= (6, 1) else {}
+    backend = backend_class(**alias, **settings.EZFLOW_EMAIL_BACKEND_OPTIONS)
     # Django's SMTP backend would wait for ever for a silent server.
     if getattr(backend, "timeout", _TIMEOUT_SECONDS) is None:
         backend.timeout = _TIMEOUT_SECONDS
